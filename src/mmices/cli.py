@@ -1,0 +1,139 @@
+"""The `mmices` command. Data goes to standard output and progress to standard error. Imports wait for their command."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from mmices import __version__
+from mmices.errors import InputError, explain, suggestion
+
+if TYPE_CHECKING:
+    from mmices.config.schema import Config
+
+app = typer.Typer(
+    help="Study in-context learning in vision-language models.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+ConfigFiles = Annotated[
+    list[Path] | None, typer.Option("--configfile", help="A YAML file to merge over the defaults; may be repeated.")
+]
+
+
+def _config(files: list[Path] | None) -> "Config":
+    from mmices.config.loading import load_config
+
+    return load_config(files or [])
+
+
+def _print_lines(records: Iterable[dict[str, Any]]) -> None:
+    sys.stdout.writelines(json.dumps(record) + "\n" for record in records)
+
+
+@app.callback(invoke_without_command=True)
+def _version(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    if version:
+        print(__version__)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(
+    context: typer.Context,
+    configfile: ConfigFiles = None,
+    profile: Annotated[str | None, typer.Option(help="`slurm`, or a Snakemake profile of your own.")] = None,
+) -> None:
+    """Run TARGET in the current folder. Other options go to Snakemake; with no target, lists them."""
+    from mmices.files import bundled
+
+    _config(configfile)  # our messages name the line; Snakemake's own reading of the file would not
+    command = [sys.executable, "-m", "snakemake", *context.args, "--snakefile", str(bundled("Snakefile"))]
+    if profile:
+        command += [
+            "--profile",
+            str(bundled(profile)) if profile == "slurm" and not Path(profile, "config.yaml").exists() else profile,
+        ]
+    if configfile:
+        command += ["--configfile", *map(str, configfile)]
+    os.execv(sys.executable, command)
+
+
+@app.command()
+def plan(targets: list[str], configfile: ConfigFiles = None) -> None:
+    """Show what is done and what is left: cells, jobs, downloads, disk and rough GPU hours. Runs nothing."""
+    from mmices.workflow.forecast import forecast
+    from mmices.workflow.plan import Plan
+
+    print(forecast(Plan(_config(configfile), targets)))
+
+
+@app.command()
+def predictions(
+    target: Annotated[str, typer.Argument(help="An experiment, a table, or a file in results/scores.")],
+    configfile: ConfigFiles = None,
+) -> None:
+    """Print stored predictions as JSON lines."""
+    from mmices.workflow.predictions import read_predictions, target_predictions
+
+    is_file = target.endswith(".parquet") and Path(target).is_file()
+    _print_lines(read_predictions(Path(target)) if is_file else target_predictions(_config(configfile), target))
+
+
+@app.command()
+def generate(
+    prompts: Annotated[Path, typer.Argument(help="Rows of id, prompt, images and max_new_tokens.")],
+    model: Annotated[str, typer.Option(help="A model's name in the config.")],
+    configfile: ConfigFiles = None,
+) -> None:
+    """Answer your own prompts. Prints JSON lines of id, text and tokens."""
+    from mmices.config.models import Baseline
+    from mmices.inference.prompt_file import generate_file
+
+    models = _config(configfile).models
+    if model not in models:
+        raise InputError(f"no model is named '{model}'; {suggestion(model, models)}")
+    if isinstance(spec := models[model], Baseline):
+        raise InputError(f"'{model}' answers from an experiment's demonstrations and cannot continue a text")
+    _print_lines(generate_file(prompts, spec))
+
+
+@app.command()
+def score(
+    file: Annotated[Path, typer.Argument(help="Rows of prediction and answers.")],
+    metric: Annotated[Literal["vqa", "vqa-official", "okvqa", "exact", "cider"], typer.Option(case_sensitive=False)],
+    per_item: Annotated[bool, typer.Option("--per-item", help="Include each row's score.")] = False,
+    configfile: ConfigFiles = None,
+) -> None:
+    """Score predictions from anywhere. Prints a JSON object."""
+    from mmices.metrics.score_file import score_file
+
+    result = score_file(file, metric, _config(configfile).downloads)
+    _print_lines([{key: value for key, value in result.items() if per_item or key != "scores"}])
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    browser: Annotated[bool, typer.Option(help="Open a browser, as well as printing the address.")] = True,
+    configfile: ConfigFiles = None,
+) -> None:
+    """Open MLflow on the runs table. Listens on this machine only."""
+    from mmices.tracking.ui import serve
+
+    serve(_config(configfile).mlflow, port, browser)
+
+
+def main() -> None:
+    try:
+        app()
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        sys.exit(f"Error: {message}")

@@ -1,0 +1,93 @@
+"""The examples table that every later stage reads: support examples by id, then queries by image."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from mmices.images import Picture
+from mmices.tasks import Task
+
+SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "image": pa.string(),
+        "image_id": pa.string(),
+        "image_key": pa.string(),
+        "width": pa.int32(),
+        "height": pa.int32(),
+        "question": pa.string(),
+        "answers": pa.list_(pa.string()),
+        "kind": pa.string(),
+        "text": pa.string(),  # what retrieval by text compares; null for a query that is to be captioned
+        "image_row": pa.int32(),  # in the feature matrices, which list the support side's distinct values first
+        "text_row": pa.int32(),
+        "sampled": pa.bool_(),  # queries whose whole prompts are kept for people to read
+    }
+)
+
+
+class Examples:
+    def __init__(self, path: Path) -> None:
+        self._file = pq.ParquetFile(path)
+        self.facts: dict[str, Any] = json.loads(self._file.schema_arrow.metadata[b"mmices"])
+        self.task: Task = self.facts["task"]
+        self.support_size: int = self.facts["support"]
+        self.query_count: int = self.facts["queries"]
+
+    @cached_property
+    def table(self) -> pa.Table:
+        return self._file.read().combine_chunks()
+
+    @property
+    def support(self) -> pa.Table:
+        return self.table.slice(0, self.support_size)
+
+    @property
+    def queries(self) -> pa.Table:
+        return self.table.slice(self.support_size)
+
+    @cached_property
+    def shown_answers(self) -> pa.ChunkedArray:
+        """What each example would show as a demonstration: its first answer or caption."""
+        return pc.list_element(self.table["answers"], 0)
+
+    def pictures(self, rows: pa.Table) -> list[Picture]:
+        columns = (rows[name].to_pylist() for name in ("image_key", "image", "width", "height"))
+        return [
+            Picture(key, path, width, height, self.facts["as_stored"])
+            for key, path, width, height in zip(*columns, strict=True)
+        ]
+
+    def distinct(self, row_column: str) -> pa.Table:
+        """One example for each row of the image or text feature matrix."""
+        rows, first = np.unique(self.table[row_column].to_numpy(), return_index=True)
+        return self.table.take(first[rows >= 0])
+
+    def own_image(self) -> list[NDArray[np.int64]]:
+        """For each query, the support examples that show its image, by id or by content."""
+        return same_images(
+            *([side[name].to_pylist() for name in ("image_id", "image_key")] for side in (self.support, self.queries))
+        )
+
+
+def same_images(support: Sequence[Sequence[Any]], queries: Sequence[Sequence[Any]]) -> list[NDArray[np.int64]]:
+    """Each side is a list of columns that name images. Queries with equal names share one array."""
+    wanted = [set(column) for column in queries]
+    holders = defaultdict(list)
+    for which, column in enumerate(support):
+        for row, name in enumerate(column):
+            if name in wanted[which]:
+                holders[which, name].append(row)
+    found: dict[tuple[Any, ...], NDArray[np.int64]] = {}
+    for names in set(zip(*queries, strict=True)):
+        found[names] = np.array(sorted({row for key in enumerate(names) for row in holders.get(key, ())}), np.int64)
+    return [found[names] for names in zip(*queries, strict=True)]

@@ -1,0 +1,112 @@
+"""Which files a view reads, and which of them have to be downloaded."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from mmices.cells import View
+from mmices.config.datasets import Dataset, Gqa, Karpathy, Published, Rows, Size, Vqa
+from mmices.config.schema import Config
+from mmices.datasets.layouts import read_dataset
+from mmices.errors import InputError
+from mmices.files import digest, stamp
+
+FEW_IMAGES = 5_000  # up to here, images are fetched singly rather than as archives
+_KARPATHY_ARCHIVE, _KARPATHY_FILE = "caption_datasets.zip", "dataset_coco.json"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A dataset with every folder filled in. `version` changes whenever one of its files does."""
+
+    dataset: Dataset
+    version: str
+    size: Size
+    archives: tuple[str, ...] = ()
+    image_url: str | None = None
+
+
+def locate(config: Config, view: View) -> Source:
+    dataset = config.datasets[view.dataset]
+    if isinstance(dataset, Published):
+        return _published(config, view, dataset)
+    files = [str(dataset.support), str(dataset.queries)] if isinstance(dataset, Rows) else []
+    size = Size(support=200, queries=50, images=100)
+    if isinstance(dataset, Rows):
+        with suppress(InputError):  # the examples stage reports it
+            support, queries = read_dataset(dataset)
+            images = sorted({example.image for example in support + queries})
+            files += images
+            size = Size(support=len(support), queries=len(queries), images=len(images))
+    return Source(dataset, digest([stamp(file) for file in files]), _capped(size, view))
+
+
+def _published(config: Config, view: View, dataset: Published) -> Source:
+    assert isinstance(dataset, Vqa | Gqa | Karpathy)
+    downloads = config.downloads
+
+    def folder_of(archive: str) -> Path:
+        return downloads.folder / downloads.archives[archive].into
+
+    archives = [] if dataset.path else list(dataset.archives)
+    path = dataset.path or folder_of(dataset.archives[0])
+    owner = config.datasets[dataset.images_of] if dataset.images_of else dataset
+    if not isinstance(owner, Published):
+        raise InputError(f"datasets.{view.dataset}.images_of: '{dataset.images_of}' is not in a published layout")
+    beside = isinstance(dataset, Vqa) and dataset.path and (path / dataset.support.image).parent.is_dir()
+    own_images = dataset.images or (path if beside else None) or owner.images or owner.path
+    images, image_url = own_images or path, None
+    if own_images is None and owner.image_archives:
+        images = folder_of(owner.image_archives[0])
+        few = view.max_queries and view.max_support and view.max_queries + view.max_support <= FEW_IMAGES
+        if few and owner.image_url:
+            image_url = downloads.mirror or owner.image_url
+        else:
+            archives += owner.image_archives
+    filled: dict[str, Path] = {"path": path, "images": images}
+    own_files = [path / name for name in _annotation_files(dataset)] if dataset.path else []
+    if isinstance(dataset, Vqa) and dataset.karpathy_filter:
+        near = [folder / _KARPATHY_FILE for folder in (dataset.path, own_images, owner.path) if folder]
+        if splits := dataset.karpathy or next((file for file in near if file.exists()), None):
+            own_files.append(splits)
+        else:
+            archives.append(_KARPATHY_ARCHIVE)
+        filled["karpathy"] = splits or folder_of(_KARPATHY_ARCHIVE) / _KARPATHY_FILE
+    version = digest(
+        [stamp(file) for file in own_files],
+        [downloads.archives[name].sha256 or downloads.archives[name].url for name in archives],
+        own_images and _image_stamps(own_images),
+    )
+    size = dataset.size or _size_from_bytes(own_files)
+    return Source(dataset.model_copy(update=filled), version, _capped(size, view), tuple(archives), image_url)
+
+
+def _annotation_files(dataset: Vqa | Gqa | Karpathy) -> list[Path]:
+    if isinstance(dataset, Vqa):
+        return [file for side in (dataset.support, dataset.queries) for file in (side.questions, side.annotations)]
+    if isinstance(dataset, Gqa):
+        return [dataset.support, dataset.queries]
+    return [dataset.splits, *filter(None, [dataset.references])]
+
+
+def _image_stamps(folder: Path) -> str:
+    """Stamps of all images below a folder: listing them is far quicker than parsing the annotations."""
+    suffixes = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+    stamps = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "results")
+        stamps += [name + stamp(f"{parent}/{name}") for name in sorted(names) if name.lower().endswith(suffixes)]
+    return digest(stamps)
+
+
+def _size_from_bytes(files: list[Path]) -> Size:
+    """A generous guess: no layout spends under 500 bytes on an example."""
+    examples = max(1, sum(file.stat().st_size for file in files if file.is_file()) // 500)
+    return Size(support=examples, queries=max(1, examples // 5), images=examples)
+
+
+def _capped(size: Size, view: View) -> Size:
+    support = min(size.support, view.max_support or size.support)
+    queries = min(size.queries, view.max_queries or size.queries)
+    return Size(support=support, queries=queries, images=min(size.images, support + queries))

@@ -1,0 +1,1 @@
+"""Stage 1: getting archives, single images and weights onto the disk."""

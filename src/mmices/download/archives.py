@@ -1,0 +1,64 @@
+"""Fetching, checking and unpacking zip files."""
+
+import shutil
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+from tqdm import tqdm
+
+from mmices.config.datasets import Archive, Downloads
+from mmices.errors import InputError
+from mmices.files import atomic, file_sha256, write_text
+
+
+def receipt(downloads: Downloads, name: str) -> Path:
+    """Exists once the whole archive is unpacked. It lies among the files, so deleting their folder removes it."""
+    return downloads.folder / downloads.archives[name].into / f".{name}.unpacked"
+
+
+def archive_path(downloads: Downloads, name: str) -> Path:
+    return downloads.folder / "archives" / name
+
+
+def download_archive(downloads: Downloads, name: str) -> None:
+    from mmices.download.http import fetch
+
+    archive = downloads.archives[name]
+    path = archive_path(downloads, name)
+    supplied = path.exists()
+    if not supplied:
+        fetch(f"{downloads.mirror.rstrip('/')}/{name}" if downloads.mirror else archive.url, path)
+    try:
+        if archive.sha256 and (found := file_sha256(path)) != archive.sha256.lower():
+            raise ValueError(f"its SHA-256 is {found}, but the config expects {archive.sha256}")
+        _unpack(path, archive, downloads.folder / archive.into)
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        refused = path.replace(path.with_name(f"{name}.refused"))
+        raise InputError(
+            f"{name} is refused: {error}. It was set aside as {refused}. "
+            f"Run again to download it anew, or put a sound copy at {path}"
+        ) from None
+    write_text(receipt(downloads, name), archive.url + "\n")
+    if not supplied:
+        path.unlink()
+
+
+def _unpack(path: Path, archive: Archive, folder: Path) -> None:
+    with zipfile.ZipFile(path) as zipped:
+        targets = {}
+        for member in zipped.infolist():
+            inner = PurePosixPath(member.filename.replace("\\", "/"))
+            if inner.is_absolute() or ".." in inner.parts:
+                raise ValueError(f"its member '{member.filename}' would land outside {folder}")
+            if not member.is_dir() and (not archive.members or inner.name in archive.members):
+                targets[folder / (inner.name if archive.members else inner)] = member
+        if absent := [name for name in archive.members if folder / name not in targets]:
+            raise ValueError(f"it does not contain {', '.join(absent)}")
+        folder.mkdir(parents=True, exist_ok=True)
+        size = sum(member.file_size for target, member in targets.items() if not target.exists())
+        if size > shutil.disk_usage(folder).free:
+            raise InputError(f"{path.name} unpacks to {size / 1e9:.1f} GB, more than is free in {folder}")
+        for target, member in tqdm(targets.items(), f"Unpacking {path.name}", disable=len(targets) < 100):
+            with zipped.open(member) as source, atomic(target, sync=False) as partial, partial.open("wb") as copy:
+                shutil.copyfileobj(source, copy)

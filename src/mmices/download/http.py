@@ -1,0 +1,64 @@
+"""Resumable downloads over HTTP."""
+
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import requests
+from tqdm import tqdm
+
+from mmices.errors import InputError
+
+ATTEMPTS = 4
+BACKOFF_SECONDS = 1.0
+_TRANSIENT = {408, 429, 500, 502, 503, 504}
+
+
+def fetch(url: str, path: Path, progress: bool = True) -> None:
+    """Download to `path`, which appears only when complete. What an earlier attempt got is kept and continued."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    for attempt in range(ATTEMPTS):
+        try:
+            _continue(url, partial, path.name if progress else None)
+        except requests.RequestException as error:
+            status = error.response.status_code if error.response is not None else None
+            if attempt == ATTEMPTS - 1 or (status is not None and status not in _TRANSIENT):
+                raise InputError(
+                    f"could not download {url} ({f'HTTP {status}' if status else type(error).__name__}). "
+                    f"Run again to resume, set downloads.mirror, or get the file yourself and put it at {path}"
+                ) from None
+            time.sleep(BACKOFF_SECONDS * 2**attempt)
+        else:
+            partial.replace(path)
+            return
+
+
+def _continue(url: str, partial: Path, label: str | None) -> None:
+    have = partial.stat().st_size if partial.exists() else 0
+    headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={have}-"} if have else {})}
+    with requests.get(url, headers=headers, stream=True, timeout=60) as reply:
+        if reply.status_code == 416 and have:  # nothing lies beyond what we have
+            if reply.headers.get("Content-Range") != f"bytes */{have}":
+                partial.unlink()
+                _continue(url, partial, label)
+            return
+        reply.raise_for_status()
+        have = have if reply.status_code == 206 else 0  # a server may ignore the range
+        total = have + int(reply.headers.get("Content-Length", 0))
+        with (
+            partial.open("ab" if have else "wb") as file,
+            tqdm(desc=label, initial=have, total=total or None, unit="B", unit_scale=True, disable=not label) as bar,
+        ):
+            for chunk in reply.iter_content(1 << 16):
+                bar.update(file.write(chunk))
+
+
+def fetch_missing(urls: Mapping[Path, str]) -> None:
+    """Download many small files at once, leaving those that exist."""
+    missing = [path for path in urls if not path.exists()]
+    with ThreadPoolExecutor(16) as pool:
+        fetched = pool.map(lambda path: fetch(urls[path], path, progress=False), missing)
+        for _ in tqdm(fetched, "Downloading images", len(missing), disable=not missing):
+            pass

@@ -1,0 +1,31 @@
+"""The one kind of error that users are meant to read."""
+
+import difflib
+import errno
+from collections.abc import Iterable, Sequence
+
+
+class InputError(ValueError):
+    """Something the user can put right. It is shown as its message alone, without a traceback."""
+
+
+def explain(error: BaseException) -> str | None:
+    """The message for a fault that the user can put right; None for a bug."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"the disk is full ({error}). Finished work is kept; free some space and run again."
+    if type(error).__name__ == "OutOfMemoryError":
+        return "the GPU's memory is too small for this model, even with one prompt at a time"
+    return str(error) if isinstance(error, InputError | PermissionError) else None
+
+
+def listing(items: Sequence[str], limit: int = 20) -> str:
+    """One indented line per item, to follow a colon."""
+    more = [f"... and {len(items) - limit:,} more"] if len(items) > limit else []
+    return "".join(f"\n  {item}" for item in [*items[:limit], *more])
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """What to say after an unknown name."""
+    names = sorted(known)
+    close = difflib.get_close_matches(name.lower(), names, n=1)
+    return f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(names)}"

@@ -1,0 +1,1 @@
+"""Stage 3: the image and text features that selection compares."""

@@ -1,0 +1,63 @@
+"""The two retrieval encoders. Both compute in float32 on every device and return unit vectors."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+from tqdm import tqdm
+
+from mmices.download.weights import Weights
+from mmices.features.clip import load_clip
+from mmices.hardware import ahead, best_device, ready, split_on_out_of_memory
+from mmices.images import Picture
+
+
+@lru_cache(maxsize=1)
+def image_encoder(weights: Weights) -> tuple[Any, Any]:
+    tower, preprocess = load_clip(weights)
+    torch.backends.cudnn.allow_tf32 = False
+    return ready(tower, best_device()), preprocess
+
+
+@lru_cache(maxsize=1)
+def text_encoder(weights: Weights) -> Any:
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()
+    model = SentenceTransformer(str(weights.path), device="cpu", model_kwargs={"dtype": torch.float32})
+    return ready(model.float(), best_device())
+
+
+def encode_images(weights: Weights, pictures: Sequence[Picture]) -> Iterator[Tensor]:
+    """One vector [width] per picture."""
+    tower, preprocess = image_encoder(weights)
+    device = best_device()
+    size = 128 if device.type == "cuda" else 16
+
+    def prepare(start: int) -> list[Tensor]:
+        return [preprocess(picture.open()) for picture in pictures[start : start + size]]
+
+    @torch.inference_mode()
+    def encode(pixels: list[Tensor]) -> list[Tensor]:
+        return list(normalize(tower(torch.stack(pixels).to(device)), dim=-1).cpu())
+
+    with tqdm(desc="Image features", total=len(pictures), unit="image") as bar:
+        for pixels in ahead(prepare, range(0, len(pictures), size), depth=8):
+            yield from split_on_out_of_memory(encode, pixels)
+            bar.update(len(pixels))
+
+
+def encode_texts(weights: Weights, texts: Sequence[str]) -> Iterator[Tensor]:
+    """One vector [width] per text. Texts of like length, side by side, waste least on padding."""
+    model = text_encoder(weights)
+    size = 512 if best_device().type == "cuda" else 64
+    with tqdm(desc="Text features", total=len(texts), unit="text") as bar:
+        for start in range(0, len(texts), 16 * size):
+            batch = list(texts[start : start + 16 * size])
+            vectors = model.encode(batch, batch_size=size, convert_to_tensor=True, show_progress_bar=False)
+            yield from normalize(vectors, dim=-1).cpu()
+            bar.update(len(batch))

@@ -1,0 +1,99 @@
+"""Writing files whole or not at all, and telling whether they changed."""
+
+import hashlib
+import json
+import os
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mmices.errors import InputError
+
+RESULTS = Path("results")
+WORK = RESULTS / "work"
+CACHE = RESULTS / "cache"
+
+
+def bundled(name: str) -> Path:
+    """A workflow file: inside the package when installed from a wheel, else at the top of the checkout."""
+    package = Path(__file__).resolve().parent
+    return (package / "bundle" if (package / "bundle").is_dir() else package.parents[1]) / name
+
+
+@contextmanager
+def atomic(path: Path, sync: bool = True) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` only once it is completely on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        if sync:
+            with partial.open("r+b") as written:
+                os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def host_lock(resource: object) -> Iterator[None]:
+    """Keeps processes on this host from overlapping. The lock file is local, so no network file system is involved."""
+    from filelock import FileLock
+
+    with FileLock(Path(tempfile.gettempdir()) / f"mmices-{digest(Path.home(), resource)}.lock"):
+        yield
+
+
+def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding=encoding, newline="")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def read_json(path: Path, **options: Any) -> Any:
+    try:
+        return json.loads(read_text(path), **options)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
+
+
+def digest(*parts: Any) -> str:
+    """A 128-bit name for JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def stamp(path: str | Path) -> str:
+    """Size and modification time: a cheap sign that a file has to be read again."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 - called per image, where a Path costs more than the call
+    except (OSError, ValueError):
+        return "missing"
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def files_under(paths: Iterable[Path]) -> list[Path]:
+    """The given files, and the visible files below the given folders, in a fixed order."""
+    found: list[Path] = []
+    for path in paths:
+        if path.is_dir():
+            found += files_under(child for child in sorted(path.iterdir()) if not child.name.startswith("."))
+        else:
+            found.append(path)
+    return found

@@ -1,0 +1,104 @@
+"""Choosing the device, number format and matrix kernels from the machine."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import psutil
+import torch
+from torch import Tensor, nn
+
+Item = TypeVar("Item")
+Ready = TypeVar("Ready")
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def choose_dtype(name: str, device: torch.device) -> torch.dtype:
+    """`auto` is bfloat16 only where the hardware has it: emulated, it is many times slower than float32."""
+    if name != "auto":
+        return getattr(torch, name)
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
+    return torch.bfloat16 if native else torch.float32
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{torch.cpu.get_capabilities().get('cpu_name') or 'CPU'}, {torch.get_num_threads()} threads"
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type != "cuda":
+        return psutil.virtual_memory().available
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def split_on_out_of_memory(work: Callable[[list[Item]], list[Ready]], items: list[Item]) -> list[Ready]:
+    """`work(items)`, in halves, and halves of those, where it does not fit."""
+    try:
+        return work(items)
+    except torch.OutOfMemoryError:
+        if len(items) == 1:
+            raise
+    # Outside the handler, whose traceback would keep the failed attempt's tensors alive.
+    torch.cuda.empty_cache()
+    half = len(items) // 2
+    return split_on_out_of_memory(work, items[:half]) + split_on_out_of_memory(work, items[half:])
+
+
+def ahead(prepare: Callable[[Item], Ready], items: Iterable[Item], depth: int) -> Iterator[Ready]:
+    """`map`, on threads that stay `depth` items ahead, so that reading and decoding overlap with the model."""
+    with ThreadPoolExecutor(min(depth, os.cpu_count() or 1, 8)) as pool:
+        waiting: deque[Future[Ready]] = deque()
+        for item in items:
+            waiting.append(pool.submit(prepare, item))
+            if len(waiting) > depth:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+class PackedLinear(nn.Module):
+    """A linear layer in oneDNN's own weight layout: twice torch's default rate in float32 on AMD processors."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), None)
+        self.bias = None if linear.bias is None else linear.bias.detach()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+def ready(module: Module, device: torch.device) -> Module:
+    """Put a module on the device, for inference only, with the fastest linear layers there."""
+    module.to(device).eval().requires_grad_(False)
+    capable = torch.cpu.get_capabilities()
+    if device.type == "cpu" and torch.backends.mkldnn.is_available() and capable.get("avx2"):
+        _pack(module, {torch.float32, choose_dtype("auto", device)})
+    return module
+
+
+def _pack(module: nn.Module, dtypes: set[torch.dtype]) -> None:
+    for name in [name for name, _ in module.named_children()]:
+        child = getattr(module, name)
+        if type(child) is nn.Linear and child.weight.dtype in dtypes:
+            setattr(module, name, PackedLinear(child))
+        else:
+            _pack(child, dtypes)

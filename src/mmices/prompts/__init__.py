@@ -1,0 +1,1 @@
+"""Stage 5: prompts under each setting, as data that holds no model's template."""

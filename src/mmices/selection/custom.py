@@ -1,0 +1,138 @@
+"""Selections that users bring: a Python function, or lists in a file."""
+
+import importlib
+import runpy
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmices.datasets.examples import Examples
+from mmices.draws import lot
+from mmices.errors import InputError
+from mmices.records import read_records, require_unique
+from mmices.selection.methods import Problem
+from mmices.selection.pool import Pool, Rows, Space, Vectors
+
+
+@dataclass(frozen=True)
+class Query:
+    """What a selector knows of a query, which never includes its answers. Features are unit vectors [width]."""
+
+    id: str
+    question: str
+    image_features: Vectors | None
+    text_features: Vectors | None
+
+
+class Support:
+    """The support set as a selector sees it. Every list and array has one entry per example."""
+
+    def __init__(self, examples: Examples, spaces: dict[str, Space]) -> None:
+        table = examples.support
+        self.ids: list[str] = table["id"].to_pylist()
+        self.questions: list[str] = table["question"].to_pylist()
+        self.answers: list[list[str]] = table["answers"].to_pylist()
+        self.images: list[str] = table["image"].to_pylist()
+        self._spaces = spaces
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def image_features(self) -> Vectors:
+        return self._space("image").vectors[self._space("image").rows]
+
+    @cached_property
+    def text_features(self) -> Vectors:
+        return self._space("text").vectors[self._space("text").rows]
+
+    def image_similarity(self, query: Query) -> Vectors:
+        return self._similarity(self._space("image"), query.image_features)
+
+    def text_similarity(self, query: Query) -> Vectors:
+        return self._similarity(self._space("text"), query.text_features)
+
+    def _space(self, kind: str) -> Space:
+        if kind not in self._spaces:
+            raise InputError(f"add '{kind}' to this method's `features` in the config")
+        return self._spaces[kind]
+
+    @staticmethod
+    def _similarity(space: Space, vector: Any) -> Vectors:
+        return (space.vectors @ vector)[space.rows]
+
+
+def load_selector(function: str) -> Callable[..., Iterable[int]]:
+    source, _, name = function.rpartition(":")
+    is_file = source.endswith(".py")
+    sys.path.insert(0, str(Path(source).parent.absolute() if is_file else Path.cwd()))
+    try:
+        names = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
+    except Exception as error:
+        raise InputError(f"cannot load the selector {function}: {_own_fault(error, source)}") from None
+    if not callable(names.get(name)):
+        raise InputError(f"{source} has no function '{name}'")
+    return names[name]
+
+
+def by_function(function: str, problem: Problem, examples: Examples) -> Rows:
+    selector, support = load_selector(function), Support(examples, problem.spaces)
+    chosen = []
+    for row, question in enumerate(examples.queries["question"].to_pylist()):
+        name = problem.pool.query_ids[row]
+        image, text = (
+            problem.spaces[kind].query(row) if kind in problem.spaces else None for kind in ("image", "text")
+        )
+        rng = np.random.default_rng(lot("selector", problem.seed, name))
+        try:
+            returned = selector(Query(name, question, image, text), support, problem.shots, rng)
+            ranked = returned if isinstance(returned, np.ndarray) else np.array(list(returned))
+        except Exception as error:
+            raise InputError(
+                f"{function} failed on query '{name}': {_own_fault(error, function.rpartition(':')[0])}"
+            ) from None
+        place = f"{function}, on query '{name}'"
+        if ranked.ndim != 1 or ranked.dtype.kind not in "iu" or not np.all((ranked >= 0) & (ranked < len(support))):
+            raise InputError(
+                f"{place}: return positions in the support set, whole numbers from 0 to {len(support) - 1}"
+            )
+        chosen.append(_first(problem.pool, row, ranked, problem.shots, place))
+    return np.stack(chosen)
+
+
+def from_file(path: Path, pool: Pool, shots: int, examples: Examples) -> Rows:
+    records = read_records(path, ["query_id", "demo_ids"])
+    require_unique((record.text("query_id"), record.place) for record in records)
+    lists = {record.text("query_id"): record for record in records}
+    rows = {name: row for row, name in enumerate(examples.support["id"].to_pylist())}
+    chosen = []
+    for query, name in enumerate(pool.query_ids):
+        if name not in lists:
+            raise InputError(f"{path} has no row for query '{name}'")
+        names = lists[name].texts("demo_ids")
+        if unknown := [demo for demo in names if demo not in rows]:
+            raise InputError(f"{lists[name].place}: '{unknown[0]}' is not the id of a support example")
+        chosen.append(_first(pool, query, np.array([rows[demo] for demo in names]), shots, lists[name].place))
+    return np.stack(chosen)
+
+
+def _first(pool: Pool, query: int, ranked: Rows, shots: int, place: str) -> Rows:
+    chosen = pool.best(pool.allowed(query, ranked), shots)
+    if len(chosen) < shots:
+        dropped = " once the query's own image and repeated images are left out" if len(ranked) >= shots else ""
+        raise InputError(f"{place}: {shots} shots need {shots} demonstrations, but there are {len(chosen)}{dropped}")
+    if len(set(chosen.tolist())) < shots:
+        raise InputError(f"{place}: a demonstration stands twice")
+    return chosen
+
+
+def _own_fault(error: Exception, source: str) -> str:
+    """The error, with the line of the user's code that raised it."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(source)]
+    return f"{type(error).__name__}: {error}" + (f" ({source}, line {frames[-1].lineno})" if frames else "")

@@ -1,0 +1,80 @@
+"""What a selection method works with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.int64]
+Vectors = NDArray[np.floating]
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The support examples that each query may be shown. A lower row wins a tie."""
+
+    images: Rows  # [support] equal numbers mean the same image
+    query_ids: Sequence[str]
+    forbidden: Sequence[Rows]  # per query, the examples that show its own image
+    one_per_image: bool = False
+
+    def allowed(self, query: int, ranked: Rows) -> Rows:
+        return ranked[~np.isin(ranked, self.forbidden[query])] if len(self.forbidden[query]) else ranked
+
+    def firsts(self, ranked: Rows) -> Rows:
+        """Positions in a ranking of the examples that count: all, or the best of each image."""
+        if not self.one_per_image:
+            return np.arange(len(ranked))
+        return np.sort(np.unique(self.images[ranked], return_index=True)[1])
+
+    def best(self, ranked: Rows, count: int) -> Rows:
+        return ranked[self.firsts(ranked)[:count]]
+
+    @cached_property
+    def _image_sizes(self) -> Rows:
+        return np.bincount(self.images)
+
+    @cached_property
+    def _image_count(self) -> int:
+        return int(np.count_nonzero(self._image_sizes))
+
+    def available(self, query: int) -> int:
+        """The most demonstrations that a query can get."""
+        forbidden = self.forbidden[query]
+        if not self.one_per_image:
+            return len(self.images) - len(forbidden)
+        images, counts = np.unique(self.images[forbidden], return_counts=True)
+        return self._image_count - int(np.sum(counts == self._image_sizes[images]))
+
+
+@dataclass(frozen=True)
+class Space:
+    """Features of one modality. Examples that share an image or a text share a vector."""
+
+    vectors: Vectors  # [distinct, width]
+    rows: Rows  # [support] into `vectors`
+    query_vectors: Vectors  # [distinct, width]
+    query_rows: Rows  # [queries] into `query_vectors`
+
+    def query(self, query: int) -> Vectors:
+        return self.query_vectors[self.query_rows[query]]
+
+
+def cosine(vectors: Vectors, queries: Vectors) -> NDArray[np.float64]:
+    """[n, width] and [..., width] to [..., n], in float64.
+
+    Each entry is a dot product of its own, so equal vectors tie exactly wherever they stand.
+    A matrix product would round them differently from place to place.
+    """
+    left, right = np.asarray(vectors, np.float64), np.asarray(queries, np.float64)[..., None, :]
+    return np.vecdot(left, right) / np.sqrt(np.vecdot(left, left) * np.vecdot(right, right))
+
+
+def unit(vectors: Vectors) -> NDArray[np.float32]:
+    """In float32 with length 1; not a copy if they are so already."""
+    lengths = np.sqrt(np.vecdot(vectors, vectors))
+    if not np.allclose(lengths, 1, rtol=0, atol=2e-6):
+        vectors = vectors / lengths[:, None]
+    return np.ascontiguousarray(vectors, np.float32)

@@ -1,0 +1,95 @@
+"""Exact ranking by cosine similarity.
+
+faiss finds candidates in float32, whose rounding and ties vary with batch size and threads. They are scored again
+in float64, and a ranking is accepted only if nothing that was left out could have entered it.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+from mmices.selection.pool import Pool, Rows, Space, cosine, unit
+
+ROUNDING = 2e-5  # well above the error of a float32 dot product of unit vectors
+_NEIGHBOURS_AT_ONCE = 20_000_000
+
+
+def nearest(pool: Pool, space: Space, count: int, among: Sequence[Rows] | None = None) -> list[Rows]:
+    """Per query, the nearest examples, best first: of the whole pool, or of its candidates in `among`.
+
+    Ties keep the candidates' order. Under one demonstration per image, a ranking runs on until it has `count` images.
+    """
+    return _search(pool, space, count) if among is None else _rerank(pool, space, count, among)
+
+
+def groups(keys: Iterable[Hashable]) -> list[list[int]]:
+    """Positions of equal keys."""
+    found = defaultdict(list)
+    for position, key in enumerate(keys):
+        found[key].append(position)
+    return list(found.values())
+
+
+def settle(
+    pool: Pool, query: int, examples: Rows, scores: NDArray[np.float64], count: int, ceiling: float
+) -> Rows | None:
+    """The ranking of some examples, or None if another example, scoring at most `ceiling`, might belong in it."""
+    order = np.lexsort((examples, -scores))
+    if len(pool.forbidden[query]):
+        order = order[~np.isin(examples[order], pool.forbidden[query])]
+    counted = pool.firsts(examples[order])
+    end = counted[count] if len(counted) > count else len(order)
+    if ceiling > -np.inf and (len(counted) <= count or scores[order[end - 1]] <= ceiling + ROUNDING):
+        return None
+    return examples[order[:end]]
+
+
+def _search(pool: Pool, space: Space, count: int) -> list[Rows]:
+    vectors = unit(space.vectors)
+    members = np.argsort(space.rows, kind="stable")
+    sizes = np.bincount(space.rows, minlength=len(vectors))
+    starts = np.cumsum(sizes) - sizes
+
+    def attempt(query: int, found: Rows, rough: NDArray[np.float32]) -> Rows | None:
+        ceiling = float(rough[-1]) if len(found) < len(vectors) else -np.inf
+        if not pool.one_per_image:  # float64 is only worth it for the vectors that can make the cut
+            enough = np.searchsorted(np.cumsum(sizes[found]), count + len(pool.forbidden[query]) + 1)
+            close = rough >= rough[min(enough, len(found) - 1)] - 2 * ROUNDING
+            found = found[close]
+        counts = sizes[found]
+        examples = members[np.arange(counts.sum()) + np.repeat(starts[found] - (np.cumsum(counts) - counts), counts)]
+        scores = np.repeat(cosine(space.vectors[found], space.query(query)), counts)
+        return settle(pool, query, examples, scores, count, ceiling)
+
+    ranked: dict[int, Rows] = {}
+    waiting = groups(zip(space.query_rows.tolist(), (rows.tobytes() for rows in pool.forbidden), strict=True))
+    share = 1 if pool.one_per_image else min(1, 2 * len(vectors) / len(space.rows))
+    fetch = int(count * share) + 8
+    while waiting:
+        fetch = min(fetch, len(vectors))
+        size = max(1, _NEIGHBOURS_AT_ONCE // fetch)
+        batch, waiting = waiting[:size], waiting[size:]
+        queries = unit(space.query_vectors[space.query_rows[[group[0] for group in batch]]])
+        rough, found = faiss.knn(queries, vectors, fetch, faiss.METRIC_INNER_PRODUCT)
+        unsettled = []
+        for group, neighbours, scores in zip(batch, found, rough, strict=True):
+            if (ranking := attempt(group[0], neighbours, scores)) is None:
+                unsettled.append(group)
+            else:
+                ranked.update(dict.fromkeys(group, ranking))
+        if unsettled:
+            waiting, fetch = waiting + unsettled, 4 * fetch
+    return [ranked[query] for query in range(len(ranked))]
+
+
+def _rerank(pool: Pool, space: Space, count: int, among: Sequence[Rows]) -> list[Rows]:
+    ranked: dict[int, Rows] = {}
+    for group in groups(map(id, among)):  # questions on one image share their candidates
+        candidates = among[group[0]]
+        scores = cosine(space.vectors[space.rows[candidates]], space.query_vectors[space.query_rows[group]])
+        order = np.argsort(-scores, kind="stable")[:, : None if pool.one_per_image else count]
+        ranked.update(zip(group, candidates[order], strict=True))
+    return [ranked[query] for query in range(len(among))]

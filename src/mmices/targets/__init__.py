@@ -1,0 +1,1 @@
+"""Targets: tables and figures as declarations of cells plus a layout."""
