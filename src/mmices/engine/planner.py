@@ -1,0 +1,133 @@
+"""The planner: prompts become a prefix tree over (token, image), in which each node is computed once.
+
+Sorting the prompts lists the tree depth-first, so a prompt adds exactly the tokens after its common prefix with the
+one before. For the linear layers a batch is those tokens end to end, without padding. For attention it is cut into
+*rows*: subtrees that are mostly trunk, each with one stretch of the key-value cache for all its prompts and beams.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mmices.engine.sequence import Ints, Tokens
+
+ALIGNMENT = 16  # of key lengths, as fused attention kernels want
+
+
+def aligned(length: int) -> int:
+    return -(-length // ALIGNMENT) * ALIGNMENT
+
+
+@dataclass
+class _Row:
+    prompts: list[int] = field(default_factory=list)
+    shared: list[int] = field(default_factory=list)  # each prompt's common prefix with the one before
+    length: int = 0
+    longest: int = 0
+    generated: int = 0  # cache slots that its beams may fill
+
+
+def _image_numbers(prompts: Sequence[Tokens]) -> dict[str, int]:
+    """Images that generated tokens look at come first, so that the others can be freed after the prefill."""
+    last = [prompt.image_keys[prompt.next_image] for prompt in prompts if prompt.next_image >= 0]
+    every = [key for prompt in prompts for key in prompt.image_keys]
+    return {key: number for number, key in enumerate(dict.fromkeys(last + every))}
+
+
+def _numbered(prompt: Tokens, numbers: dict[str, int]) -> Ints:
+    """Indexable by the prompt's own image numbers, -1 included."""
+    return np.array([*(numbers[key] for key in prompt.image_keys), -1])
+
+
+def _rows(prompts: Sequence[Tokens], beams: int) -> list[_Row]:
+    numbers = _image_numbers(prompts)
+    nodes = [prompt.ids | (_numbered(prompt, numbers)[prompt.images] << 32) for prompt in prompts]
+    rows: list[_Row] = []
+    previous = np.empty(0, np.int64)
+    for index in sorted(range(len(prompts)), key=lambda index: nodes[index].tobytes()):
+        current, slots = nodes[index], beams * (prompts[index].max_new_tokens - 1)
+        shorter = min(len(previous), len(current))
+        differ = np.flatnonzero(previous[:shorter] != current[:shorter])
+        shared = int(differ[0]) if len(differ) else shorter
+        # Every token of a row is scored against all of its keys, so a row stays near the length of one prompt.
+        joins = rows and 2 * shared >= shorter
+        if joins:
+            row = rows[-1]
+            joins = (
+                row.length + len(current) - shared + row.generated + slots <= 2 * max(row.longest, len(current)) + 256
+            )
+        if not joins:
+            rows.append(row := _Row())
+        row.length += len(current) - (shared if joins else 0)
+        row.longest = max(row.longest, len(current))
+        row.generated += slots
+        row.prompts.append(index)
+        row.shared.append(shared)
+        previous = current
+    return rows
+
+
+def batches(prompts: Sequence[Tokens], beams: int, budget: int) -> Iterator[list[int]]:
+    """Groups of prompts that need at most `budget` cache slots, or one row. Rows of like length go together."""
+    rows = sorted(_rows(prompts, beams), key=lambda row: -row.length)
+    start = 0
+    while start < len(rows):
+        stop, generated = start + 1, rows[start].generated
+        while stop < len(rows):
+            generated = max(generated, rows[stop].generated)
+            too_short = 2 * rows[stop].length < rows[start].length and 4 * (stop - start) * rows[start].length > budget
+            if too_short or (stop + 1 - start) * (rows[start].length + generated) > budget:
+                break
+            stop += 1
+        yield [index for row in rows[start:stop] for index in row.prompts]
+        start = stop
+
+
+class Tree:
+    """The layout of one batch."""
+
+    def __init__(self, prompts: Sequence[Tokens], beams: int) -> None:
+        rows, numbers = _rows(prompts, beams), _image_numbers(prompts)
+        width = aligned(max(row.length for row in rows))
+        self.image_keys = list(numbers)
+        self.generated = max(row.generated for row in rows)
+        # [rows, width]: the node in each column, how deep it lies, and the column at which its subtree ends
+        self.nodes = np.zeros((len(rows), width), np.int64)
+        self.depths = np.zeros_like(self.nodes)
+        self.ends = np.tile(np.arange(1, width + 1), (len(rows), 1))
+        # per prompt
+        self.rows = np.zeros(len(prompts), np.int64)
+        self.columns: dict[int, Ints] = {}
+        self.next_images = np.array([_numbered(prompt, numbers)[prompt.next_image] for prompt in prompts])
+        self.next_positions = np.array([prompt.positions.max() + 1 for prompt in prompts])
+
+        ids, images, offsets, positions, homes = [], [], [], [], []
+        path, count = np.empty(0, np.int64), 0
+        for number, row in enumerate(rows):
+            columns, used = np.empty(0, np.int64), 0
+            for index, shared in zip(row.prompts, row.shared, strict=True):
+                prompt, inherited = prompts[index], shared if used else 0
+                path = np.concatenate([path[:shared], count + np.arange(len(prompt) - shared)])
+                columns = np.concatenate([columns[:inherited], used + np.arange(len(prompt) - inherited)])
+                count, used = count + len(prompt) - shared, used + len(prompt) - inherited
+                self.nodes[number, columns], self.depths[number, columns] = path, np.arange(len(prompt))
+                self.ends[number, columns] = used
+                self.rows[index], self.columns[index] = number, columns
+                ids.append(prompt.ids[shared:])
+                images.append(_numbered(prompt, numbers)[prompt.images[shared:]])
+                offsets.append(rank_within(prompt.images)[shared:])
+                positions.append(prompt.positions[:, shared:])
+                homes.append(number * width + columns[shared:])
+        # per node; its offset counts the earlier tokens of its image, and its home is a place in the flat grid
+        self.ids, self.images, self.offsets, self.homes = map(np.concatenate, (ids, images, offsets, homes))
+        self.positions = np.concatenate(positions, axis=1)
+        self.last_columns = np.array([self.columns[index][-1] for index in range(len(prompts))])
+
+
+def rank_within(groups: Ints) -> Ints:
+    """For each entry, the number of earlier entries with the same value."""
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return ranks

@@ -1,0 +1,124 @@
+"""Running prompts through a decoder, batch by batch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmices.engine.attention import Cache
+from mmices.engine.beam import beam_search
+from mmices.engine.decoder import Decoder, Step
+from mmices.engine.planner import Tree, batches
+from mmices.engine.sequence import Decoding, Generation, Ints, Tokens
+from mmices.hardware import ahead, free_memory, split_on_out_of_memory
+
+Features = Callable[[str], Tensor]  # an image's key to its features
+Result = TypeVar("Result")
+
+
+class Batch:
+    """Prompts that run together. Making one does the host's share of the work; `prefill` starts the device's."""
+
+    def __init__(self, decoder: Decoder, prompts: Sequence[Tokens], features: Features, beams: int) -> None:
+        self.decoder, self.prompts, self.tree = decoder, prompts, Tree(prompts, beams)
+        self._features = [features(key) for key in self.tree.image_keys]
+
+    def prefill(self) -> tuple[Tensor, Tensor]:
+        """The last layer's hidden states and queries at each prompt's last token."""
+        tree, tensor = self.tree, self.decoder.geometry.tensor
+        self.cache, self._images, self._positions = (
+            Cache(self.decoder.geometry, tree),
+            tree.next_images,
+            tree.next_positions,
+        )
+        self._memory: dict[int, object] = {}
+        remembered = int(tree.next_images.max()) + 1
+        step = Step(
+            tensor(tree.ids),
+            tensor(tree.positions),
+            tree.images,
+            tree.offsets,
+            self._features,
+            remembered,
+            self._memory,
+        )
+        return self.decoder.forward(
+            step, self.cache, self.cache.prefill(), tensor(tree.nodes[tree.rows, tree.last_columns])
+        )
+
+    def advance(self, parents: Ints, tokens: Ints) -> Tensor:
+        """The logits [beams, vocabulary] after adding one token to each of `parents`."""
+        tensor = self.decoder.geometry.tensor
+        self.cache.branch(parents)
+        self._images, positions = self._images[parents], self._positions[parents]
+        self._positions = positions + 1
+        grid = tensor(positions).expand(len(self.tree.positions), -1)
+        step = Step(tensor(tokens), grid, self._images, np.zeros_like(tokens), (), 0, self._memory)
+        return self.decoder.head(self.decoder.forward(step, self.cache, self.cache.tips())[0])
+
+    def release(self) -> None:
+        self.__dict__.pop("cache", None)
+        self._memory = {}
+
+
+def token_budget(decoder: Decoder, longest: int) -> int:
+    """Cache slots per batch: what fits in free memory, and no more than pays."""
+    geometry = decoder.geometry
+    cached = 2 * geometry.layers * geometry.key_heads * geometry.head_width
+    masks = longest * (geometry.heads if geometry.slopes is not None else geometry.heads // geometry.key_heads)
+    per_slot = (cached + masks + 24 * geometry.heads * geometry.head_width) * geometry.dtype.itemsize
+    fits = int(0.6 * free_memory(geometry.device)) // per_slot
+    if geometry.device.type == "cuda":
+        return min(fits, 1 << 16)
+    # On a processor a batch must also end within a minute or so, since a killed job loses it.
+    return min(fits, 1 << 14, int(5e12) // decoder.parameters)
+
+
+def run_batches(
+    decoder: Decoder,
+    prompts: Sequence[Tokens],
+    features: Features,
+    beams: int,
+    work: Callable[[Batch], list[Result]],
+    budget: int | None = None,
+) -> Iterator[list[tuple[int, Result]]]:
+    """Per batch, each prompt's position and result. The next batch is laid out while this one runs."""
+
+    def prepare(indices: list[int]) -> tuple[list[int], Batch]:
+        return indices, Batch(decoder, [prompts[index] for index in indices], features, beams)
+
+    def attempt(indices: list[int]) -> list[Result]:
+        part = whole if len(indices) == len(whole.prompts) else prepare(indices)[1]
+        try:
+            with torch.inference_mode():
+                return work(part)
+        finally:
+            part.release()
+
+    planned = batches(prompts, beams, budget or token_budget(decoder, max(map(len, prompts), default=1)))
+    for indices, whole in ahead(prepare, planned, depth=1):  # noqa: B007 - `attempt` reads it
+        yield list(zip(indices, split_on_out_of_memory(attempt, indices), strict=True))
+
+
+def generate(
+    decoder: Decoder, prompts: Sequence[Tokens], features: Features, decoding: Decoding, budget: int | None = None
+) -> Iterator[list[tuple[int, Generation]]]:
+    def search(batch: Batch) -> list[Generation]:
+        limits = np.array([prompt.max_new_tokens for prompt in batch.prompts])
+        return beam_search(decoder.head(batch.prefill()[0]), batch.advance, limits, decoding)
+
+    return run_batches(decoder, prompts, features, decoding.beams, search, budget)
+
+
+def last_states(decoder: Decoder, prompts: Sequence[Tokens], features: Features) -> list[tuple[Tensor, Tensor]]:
+    """At each prompt's last token in the last layer: the hidden state [width] and the attention weights [length]."""
+
+    def observe(batch: Batch) -> list[tuple[Tensor, Tensor]]:
+        hidden, queries = batch.prefill()
+        hidden, weights = hidden.float().cpu(), batch.cache.tips().weights(queries, batch.cache.layers[-1][0]).cpu()
+        return [(hidden[index], weights[index, batch.tree.columns[index]]) for index in range(len(hidden))]
+
+    found = dict(entry for batch in run_batches(decoder, prompts, features, 1, observe) for entry in batch)
+    return [found[index] for index in range(len(prompts))]

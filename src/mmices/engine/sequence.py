@@ -1,0 +1,40 @@
+"""What goes into the engine and what comes out."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """A tokenised prompt. A token's image is the one it attends to (Flamingo) or stands for (decoder-only)."""
+
+    ids: Ints  # [length]
+    images: Ints  # [length] into `image_keys`; -1 for none
+    image_keys: tuple[str, ...]
+    max_new_tokens: int
+    next_image: int = -1  # of the generated tokens
+    grid: Ints | None = None  # [axes, length] positions, where they are not simply 0, 1, 2, ...
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def positions(self) -> Ints:
+        return np.arange(len(self))[None] if self.grid is None else self.grid
+
+
+class Generation(NamedTuple):
+    tokens: tuple[int, ...]  # with the end token, if one came
+    log_probability: float
+
+
+@dataclass(frozen=True)
+class Decoding:
+    beams: int
+    stops: tuple[int, ...]
+    banned: tuple[int, ...]

@@ -1,0 +1,1 @@
+"""Stage 6: answering prompts, with either engine, and never the same prompt twice."""

@@ -1,0 +1,1 @@
+"""The tensor side of each family: image encoding and the layers that the engine runs."""

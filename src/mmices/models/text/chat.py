@@ -1,0 +1,140 @@
+"""The text side of any image-text model in transformers: demonstrations are earlier turns of its own chat."""
+
+import os.path
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from transformers import AutoConfig, AutoProcessor, GenerationConfig
+
+from mmices.config.models import Transformers
+from mmices.engine.sequence import Ints, Tokens
+from mmices.errors import InputError
+from mmices.images import Picture
+from mmices.models.text.prompter import IMAGE, Prompter, Request
+from mmices.prompts.prompt import Prompt
+
+_TILING_SWITCHES = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
+_VISUAL_TOKENS = ("image_token", "fake_image_token", "global_image_tag", "global_image_token", "video_token")
+
+
+class ChatPrompter(Prompter):
+    model: Transformers
+
+    def __init__(self, model: Transformers, folder: Path, inline: bool) -> None:
+        """`inline` says that the fast engine knows how this model lays out an image's tokens."""
+        try:
+            self.config, self.processor = AutoConfig.from_pretrained(folder), AutoProcessor.from_pretrained(folder)
+        except (OSError, ValueError, ImportError) as error:
+            raise InputError(f"{model.path}: {error}") from None
+        if getattr(self.processor, "image_processor", None) is None:
+            raise InputError(f"{model.path} is not an image-text model: it has no image processor")
+        for switch in _TILING_SWITCHES:
+            if not model.tiles and getattr(self.processor.image_processor, switch, False):
+                setattr(self.processor.image_processor, switch, False)
+        context = getattr(self.config.get_text_config(), "max_position_embeddings", 2048)
+        super().__init__(model, self.processor.tokenizer.backend_tokenizer, context, {})
+        self._inline, self._image_token = inline, str(getattr(self.processor, "image_token", IMAGE))
+        self._markup = self._image_markup()
+        self._image_id = self.tokenizer.token_to_id(self._image_token)
+        self._expansion = lru_cache(maxsize=None)(self._measure)
+        self._start = self.processor.tokenizer.decode(self.processor.tokenizer("")["input_ids"][:1])
+
+        source = (
+            GenerationConfig.from_pretrained(folder)
+            if (folder / "generation_config.json").exists()
+            else self.processor.tokenizer
+        )
+        ends = np.atleast_1d(
+            self.processor.tokenizer.eos_token_id if source.eos_token_id is None else source.eos_token_id
+        ).tolist()
+        if self.processor.chat_template:
+            after_answer = self._chat([_turn("user", "Q"), _turn("assistant", "\u00a7")], False).rpartition("\u00a7")[2]
+            ends += self._specials(after_answer)[:1]
+        self.stops = tuple(dict.fromkeys(ends))
+        visual = self._markup + "".join(str(getattr(self.processor, name, None) or "") for name in _VISUAL_TOKENS)
+        self.banned = tuple(dict.fromkeys(self._specials(visual)))
+
+    def _chat(self, turns: list[dict[str, Any]], ask: bool) -> str:
+        return self.processor.apply_chat_template(turns, tokenize=False, add_generation_prompt=ask)
+
+    def _specials(self, text: str) -> list[int]:
+        added = self.tokenizer.get_added_tokens_decoder()
+        ids = self.tokenizer.encode(text, add_special_tokens=False).ids
+        return [token for token in ids if token in added and added[token].content.strip()]
+
+    def _image_markup(self) -> str:
+        """What the chat template writes for an image."""
+        if not self.processor.chat_template:
+            return self._image_token
+        shown, bare = (self._chat([_turn("user", "Q", image)], False) for image in (True, False))
+        start = len(os.path.commonprefix([shown, bare]))
+        end = len(os.path.commonprefix([shown[start:][::-1], bare[start:][::-1]]))
+        return shown[start : len(shown) - end].strip() or self._image_token
+
+    def render(self, prompt: Prompt) -> str:
+        if prompt.task in self.templates:
+            return super().render(prompt)
+        if not self.processor.chat_template:
+            raise InputError(f"{self.model.path} has no chat template; give the model a `template` for {prompt.task}")
+        instruction, turns = getattr(self.model.instruction, prompt.task), []
+        for shown in (*prompt.demonstrations, prompt.query):
+            text = self.plain("\n".join(filter(None, [shown.question, instruction])))
+            turns += [_turn("user", text, shown.image is not None), _turn("assistant", self.plain(shown.answer))]
+        return self._chat(turns[:-1], True).replace(self._markup, IMAGE)
+
+    def native(self, text: str) -> str:
+        """The text that the processor takes, beginning with the start token if the tokenizer would add one."""
+        text = text.replace(self._markup.replace(self._image_token, IMAGE), IMAGE).replace(IMAGE, self._markup)
+        return text if text.startswith(self._start) else self._start + text
+
+    def _measure(self, width: int, height: int) -> tuple[str, Any]:
+        """What replaces the token of an image of this size, and its grid of patches where positions follow that."""
+        image = Image.new("RGB", (width, height))
+        options = {"return_text_replacement_offsets": True} if self._inline else {}
+        output = self.processor(text=[self._markup], images=[[image]], add_special_tokens=False, **options)
+        if not self._inline:  # only the length matters
+            return self._image_token * (1 + len(output["input_ids"][0]) - len(self._specials(self._markup))), None
+        grid = output["image_grid_thw"][0].tolist() if "image_grid_thw" in output else None
+        return output["text_replacement_offsets"][0][0]["replacement"], grid
+
+    def _layout(self, picture: Picture) -> tuple[str, Any]:
+        constant = self.config.model_type in ("idefics3", "smolvlm") and not self.model.tiles
+        return self._expansion(64, 64) if constant else self._expansion(picture.width, picture.height)
+
+    def expand(self, request: Request) -> str:
+        first, *rest = self.native(request.text).split(self._image_token)
+        # A model that the fast engine does not know may mark images otherwise; their length counts all the same.
+        rest += [""] * (len(request.images) - len(rest))
+        return first + "".join(self._layout(image)[0] + text for image, text in zip(request.images, rest, strict=True))
+
+    def locate(self, ids: Ints, request: Request) -> Tokens:
+        images, keys = np.full(len(ids), -1), tuple(image.key for image in request.images)
+        if not self._inline:
+            return Tokens(ids, images, keys, request.max_new_tokens)
+        layouts = [self._layout(image) for image in request.images]
+        places = np.flatnonzero(ids == self._image_id)
+        images[places] = np.repeat(np.arange(len(keys)), [text.count(self._image_token) for text, _ in layouts])
+        if self.config.model_type != "qwen3_vl":
+            return Tokens(ids, images, keys, request.max_new_tokens)
+        merge = self.config.vision_config.spatial_merge_size
+        shapes = [(1, grid[1] // merge, grid[2] // merge) for _, grid in layouts]
+        return Tokens(ids, images, keys, request.max_new_tokens, grid=_grid_positions(images, shapes))
+
+
+def _turn(role: str, text: str, image: bool = False) -> dict[str, Any]:
+    return {"role": role, "content": [*([{"type": "image"}] if image else []), {"type": "text", "text": text}]}
+
+
+def _grid_positions(images: Ints, shapes: list[tuple[int, int, int]]) -> Ints:
+    """[3, length]: text counts up on all axes; an image spreads over rows and columns, and text resumes after it."""
+    parts, position, done = [], 0, 0
+    for number, shape in enumerate(shapes):
+        start = int(np.argmax(images == number))
+        parts.append(np.tile(position + np.arange(start - done), (3, 1)))
+        position += start - done
+        parts.append(position + np.indices(shape).reshape(3, -1))
+        position, done = position + max(shape), start + int(np.prod(shape))
+    return np.concatenate([*parts, np.tile(position + np.arange(len(images) - done), (3, 1))], axis=1)

@@ -1,0 +1,131 @@
+"""From a prompt to a model's text, and from there to tokens."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from tokenizers import Tokenizer, normalizers
+
+from mmices.config.models import Neural, Template
+from mmices.engine.sequence import Decoding, Ints, Tokens
+from mmices.errors import InputError
+from mmices.files import read_text
+from mmices.images import Picture
+from mmices.prompts.prompt import Prompt, Shown
+from mmices.tasks import Task
+
+IMAGE = "<image>"
+# A non-character. Inside a special token's name it keeps the tokenizer from matching it, and is then normalised away.
+MARK = "\ufdd0"
+
+
+class Request(NamedTuple):
+    """A model's own text, with `<image>` in place of each image."""
+
+    id: str
+    text: str
+    images: tuple[Picture, ...]
+    max_new_tokens: int
+
+
+def read_tokenizer(folder: Path) -> Any:
+    """From tokenizer.json itself: transformers would rebuild it, and tokenise differently than in 2023."""
+    text = read_text(folder / "tokenizer.json")
+    try:
+        return Tokenizer.from_str(text)
+    except Exception as error:  # the library raises nothing more specific
+        raise InputError(f"{folder / 'tokenizer.json'}: {error}") from None
+
+
+def drop_marks(tokenizer: Any) -> None:
+    earlier = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Replace(MARK, ""), *earlier])
+
+
+class Prompter(ABC):
+    stops: tuple[int, ...]
+    banned: tuple[int, ...]
+    line_ends: tuple[int, ...] = ()  # further stops, for experiments only
+
+    def __init__(self, model: Neural, tokenizer: Any, context: int, templates: dict[Task, Template]) -> None:
+        self.model, self.tokenizer, self.templates = model, tokenizer, templates | model.template
+        self.context = model.context or context
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        drop_marks(tokenizer)
+        # A token that is matched after normalising needs a mark that stays: a zero-width joiner.
+        added = [token for token in tokenizer.get_added_tokens_decoder().values() if token.content.strip()[1:]]
+        self._marks = {IMAGE: MARK} | {
+            token.content: "\u200d" if token.normalized else MARK for token in added if token.special
+        }
+        self._special = re.compile("|".join(map(re.escape, sorted(self._marks, key=len, reverse=True))))
+
+    def token(self, name: str) -> int:
+        if (number := self.tokenizer.token_to_id(name)) is None:
+            raise InputError(f"the model's tokenizer has no token {name}")
+        return number
+
+    def plain(self, text: str) -> str:
+        """A user's text, marked so that no part of it is read as a special token."""
+        return self._special.sub(lambda found: found[0][0] + self._marks[found[0]] + found[0][1:], text)
+
+    def render(self, prompt: Prompt) -> str:
+        template = self.templates[prompt.task]
+
+        def fill(example: str, shown: Shown) -> str:
+            image = IMAGE if shown.image else ""
+            return example.format(image=image, question=self.plain(shown.question), answer=self.plain(shown.answer))
+
+        query = fill(template.example.partition("{answer}")[0].rstrip(), prompt.query)
+        return "".join([template.prefix, *(fill(template.example, shown) for shown in prompt.demonstrations), query])
+
+    def request(self, prompt: Prompt) -> Request:
+        return Request(
+            prompt.query.id, self.render(prompt), prompt.images, getattr(self.model.max_new_tokens, prompt.task)
+        )
+
+    def decoding(self, experiment: bool) -> Decoding:
+        return Decoding(self.model.beams, self.stops + (self.line_ends if experiment else ()), self.banned)
+
+    def encode(self, requests: Sequence[Request]) -> list[Tokens]:
+        encodings = self.tokenizer.encode_batch_fast(
+            [self.expand(request) for request in requests], add_special_tokens=False
+        )
+        return [
+            self.locate(np.array(encoding.ids, np.int64), request)
+            for encoding, request in zip(encodings, requests, strict=True)
+        ]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self.tokenizer.decode(list(tokens), skip_special_tokens=True)
+
+    def require_fit(self, request: Request, tokens: Tokens) -> None:
+        if not self.fits(tokens):
+            raise InputError(
+                f"the prompt for '{request.id}' has {len(tokens):,} tokens and may generate {tokens.max_new_tokens}, "
+                f"but the model's limit is {self.context:,}. Use fewer shots, or set overflow: drop-demonstrations."
+            )
+
+    def fits(self, tokens: Tokens) -> bool:
+        return len(tokens) + tokens.max_new_tokens <= self.context
+
+    def fit(self, prompt: Prompt, best_first: bool) -> tuple[Request, Tokens, int]:
+        """The prompt within the context, and how many demonstrations that cost, if the model's config allows any."""
+        for dropped in range(len(prompt.demonstrations) + 1):
+            request = self.request(prompt.without(dropped, best_first))
+            [tokens] = self.encode([request])
+            if self.fits(tokens) or self.model.overflow == "error":
+                break
+        self.require_fit(request, tokens)
+        return request, tokens, dropped
+
+    @abstractmethod
+    def expand(self, request: Request) -> str:
+        """The complete text for the tokenizer."""
+
+    @abstractmethod
+    def locate(self, ids: Ints, request: Request) -> Tokens:
+        """Say which image each token belongs to."""
