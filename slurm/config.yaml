@@ -1,0 +1,11 @@
+# Partition, account and GPU type are set in your config file, under `slurm`.
+executor: slurm
+jobs: 64
+local-cores: 4
+retries: 2
+keep-going: true
+latency-wait: 90
+# squeue works with and without accounting; sacct, the plugin's default, never sees a job end without it.
+slurm-status-command: squeue
+slurm-init-seconds-before-status-checks: 5
+seconds-between-status-checks: 10

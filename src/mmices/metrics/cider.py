@@ -1,0 +1,57 @@
+"""CIDEr through pycocoevalcap.
+
+Its tokenizer's wrapper writes into site-packages, ignores Java's exit status and lets a stray line break shift
+every later caption. So we call the bundled jar ourselves, with the same options.
+"""
+
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.tokenizer import ptbtokenizer
+
+from mmices.errors import InputError
+
+
+def tokenise(captions: Sequence[str]) -> list[str]:
+    if (java := shutil.which("java")) is None:
+        raise InputError("the cider metric needs Java, and `java` is not on the PATH. Install any runtime, 8 or later.")
+    jar = Path(ptbtokenizer.__file__).with_name(ptbtokenizer.STANFORD_CORENLP_3_4_1_JAR)
+    # Java's own warnings, common under a cluster's limits, would otherwise land among the captions.
+    command = [
+        java,
+        "-Xmx1g",
+        "-XX:-UsePerfData",
+        "-XX:+DisplayVMOutputToStderr",
+        "-cp",
+        str(jar),
+        "edu.stanford.nlp.process.PTBTokenizer",
+    ]
+    text = "".join(" ".join(caption.split()) + "\n" for caption in captions)
+    done = subprocess.run(
+        [*command, "-preserveLines", "-lowerCase"], input=text.encode(errors="replace"), capture_output=True
+    )
+    lines = done.stdout.decode(errors="replace").split("\n")[:-1]
+    if done.returncode or len(lines) != len(captions):
+        said = (done.stderr or done.stdout).decode(errors="replace").strip()[-300:]
+        raise InputError(
+            f"Java failed to tokenise the captions (status {done.returncode}, {len(lines)} lines for {len(captions)}): {said}"
+        )
+    return [
+        " ".join(word for word in line.rstrip().split(" ") if word not in ptbtokenizer.PUNCTUATIONS) for line in lines
+    ]
+
+
+def cider_scorer(references: Sequence[Sequence[str]]) -> Callable[[Sequence[str]], list[float]]:
+    """Word weights come from these references, so scores on different query sets cannot be compared or averaged."""
+    stream = iter(tokenise([caption for captions in references for caption in captions]))
+    tokenised = {row: list(islice(stream, len(captions))) for row, captions in enumerate(references)}
+
+    def score(predictions: Sequence[str]) -> list[float]:
+        candidates = {row: [caption] for row, caption in enumerate(tokenise(predictions))}
+        return (100 * Cider().compute_score(tokenised, candidates)[1]).tolist()
+
+    return score

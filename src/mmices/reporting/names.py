@@ -1,0 +1,49 @@
+"""How methods, settings and models are written for readers."""
+
+from collections.abc import Iterable, Sequence
+
+from mmices.cells import Cell, View
+
+_WRITTEN = {
+    **{"random": "Random", "rices": "RICES", "mmices": "MMICES", "text": "Text", "text-image": "Text-image"},
+    **{"fixed": "Fixed", "weighted": "Weighted", "mmr": "MMR"},
+    **{"vqav2": "VQAv2", "okvqa": "OK-VQA", "gqa": "GQA", "coco": "COCO"},
+    **{name: name.upper() for name in ("of-3b", "of-3b-i", "of-4b", "of-4b-i", "of-9b", "idefics-9b", "idefics-9b-i")},
+    "smolvlm-256m": "SmolVLM-256M",
+}
+METRICS = {
+    "vqa": "VQA accuracy",
+    "vqa-official": "Official VQA accuracy",
+    "okvqa": "Stemmed VQA accuracy",
+    "exact": "Exact match",
+    "cider": "CIDEr",
+}
+
+
+def written(name: str) -> str:
+    return _WRITTEN.get(name, name)
+
+
+def series_names(labels: Sequence[Cell]) -> list[str]:
+    """Each label's method and setting, with only the options in which the labels differ."""
+
+    def varies(field: str) -> bool:
+        return len({getattr(label, field) for label in labels} - {None}) > 1
+
+    k, drafts, settings, methods = map(varies, ("k", "draft_shots", "setting", "method"))
+    names = []
+    for label in labels:
+        parts = [
+            (methods or not settings) and written(label.method),
+            k and label.k is not None and f"K = {label.k}",
+            drafts and label.draft_shots is not None and f"{label.draft_shots}-shot draft",
+            label.order,
+            label.one_per_image and "one per image",
+            (label.setting != "standard" or (settings and not methods)) and label.setting,
+        ]
+        names.append(", ".join(part for part in parts if part))
+    return names
+
+
+def subset_notes(views: Iterable[View]) -> list[str]:
+    return [f"A subset of the data: {subset}." for subset in dict.fromkeys(view.subset for view in views) if subset]

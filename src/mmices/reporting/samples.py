@@ -1,0 +1,65 @@
+"""The whole prompts that are kept for some queries of every cell, and small copies of their pictures."""
+
+import io
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from mmices.draws import lot
+from mmices.errors import InputError
+from mmices.images import Picture
+from mmices.prompts.prompt import Shown
+from mmices.results import GENERATIONS, read_result
+
+
+@dataclass(frozen=True)
+class Sample:
+    query: Shown
+    answers: list[str]
+    demonstrations: list[Shown]
+    text: str
+    prediction: str
+    score: float
+
+
+def _shown(fields: list[Any]) -> Shown:
+    name, image, question, answer = fields
+    return Shown(name, image and Picture(*image), question, answer)
+
+
+def read_samples(scores: Path) -> dict[str, Sample]:
+    """By query id, in a seeded order that is the same for every cell of a view."""
+    table, facts = read_result(scores, ["query_id", "prediction", "score", "sample"])
+    prompts = read_result(GENERATIONS / facts["generations"], ["sample"])[0]["sample"]
+    samples = {}
+    for row in table.append_column("prompt", prompts).filter(prompts.is_valid()).to_pylist():
+        prompt = json.loads(row["prompt"])
+        demonstrations = list(map(_shown, prompt["demonstrations"]))
+        samples[row["query_id"]] = Sample(
+            _shown(prompt["query"]),
+            row["sample"]["answers"],
+            demonstrations,
+            prompt["text"],
+            row["prediction"],
+            row["score"],
+        )
+    return {name: samples[name] for name in sorted(samples, key=lambda name: lot("shown", name))}
+
+
+def thumbnail(picture: Picture, size: int) -> Image.Image:
+    """Grey if the file has gone since: results stay readable without the dataset."""
+    try:
+        image = picture.open()
+    except InputError:
+        image = Image.new("RGB", (picture.width, picture.height), "#cccccc")
+    image.thumbnail((size, size))
+    return image
+
+
+def thumbnail_bytes(picture: Picture, size: int, kind: str, quality: int) -> bytes:
+    stream = io.BytesIO()
+    thumbnail(picture, size).save(stream, kind, quality=quality)
+    return stream.getvalue()

@@ -1,0 +1,186 @@
+"""Tables of scores by shots: our own, and ours beside the paper's."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mmices.reporting.entries import Result, Sheaf, baselines
+from mmices.reporting.names import METRICS, series_names, subset_notes, written
+from mmices.reporting.sheets import Box, Sheet, table_files, write_sheet
+from mmices.reporting.statistics import Interval
+from mmices.targets.published import KEY_COLUMNS, is_full_size, key_of, printed
+
+
+def _pivot(title: str, results: Sequence[Result], box: Callable[[Result], Box], notes: list[str]) -> Sheet:
+    """A block per model and dataset, a row per method, a column per shot count."""
+    shots = sorted({result.label.shots for result in results})
+    blocks: dict[tuple[str, str], dict[str, dict[int, Box]]] = {}
+    for result, series in zip(results, series_names([result.label for result in results]), strict=True):
+        block = blocks.setdefault((written(result.label.model), written(result.label.view.dataset)), {})
+        block.setdefault(series, {})[result.label.shots] = box(result)
+    rows = [
+        [
+            [
+                *(Box("" if number else name) for name in names),
+                Box(series),
+                *(boxes.get(count, Box("")) for count in shots),
+            ]
+            for number, (series, boxes) in enumerate(block.items())
+        ]
+        for names, block in blocks.items()
+    ]
+    methods = {result.label.method for result in results}
+    only_settings = len(methods) == 1 and len({result.label.setting for result in results}) > 1
+    header = ["Model", "Dataset", f"Setting ({written(*methods)})" if only_settings else "Method"]
+    return Sheet(title, [*header, *(f"{count}-shot" for count in shots)], rows, 3, notes)
+
+
+class ScoreTable:
+    def __init__(self, sheaf: Sheaf) -> None:
+        self.sheaf, self.results = sheaf, [Result(entry) for entry in sheaf.entries]
+        self._baselines = dict(zip(self.results, baselines(self.results, sheaf.baseline), strict=True))
+        self._differences: dict[Result, Interval] = {
+            result: result.against(other) for result, other in self._baselines.items() if other
+        }
+        self._names = dict(zip(self.results, series_names([result.label for result in self.results]), strict=True))
+
+    def sheet(self) -> Sheet:
+        columns: dict[tuple[object, ...], list[float]] = {}
+        for result in self.results:
+            columns.setdefault((result.label.model, result.label.view, result.label.shots), []).append(
+                round(result.mean, 2)
+            )
+
+        def box(result: Result) -> Box:
+            rivals = columns[result.label.model, result.label.view, result.label.shots]
+            deviation = "" if result.deviation is None else f" ± {result.deviation:.2f}"
+            unsupported = result in self._differences and not self._differences[result].excludes_zero
+            marks = "†" * unsupported + "‡" * bool(result.warning)
+            return Box(f"{result.mean:.2f}{deviation}{marks}", bold=min(rivals) < round(result.mean, 2) == max(rivals))
+
+        return _pivot(self.sheaf.title, self.results, box, self._notes())
+
+    def differences(self) -> Sheet | None:
+        """Each paired difference with its interval."""
+
+        def box(result: Result) -> Box:
+            difference = self._differences[result]
+            return Box("{:+.2f} [{:+.2f}, {:+.2f}]".format(*difference), bold=difference.excludes_zero)
+
+        notes = [
+            f"Paired differences from {self._compared()}, with 95% intervals bootstrapped over images; bold excludes zero."
+        ]
+        title = f"{self.sheaf.title}: differences"
+        return (
+            _pivot(
+                title, list(self._differences), box, notes + subset_notes(result.label.view for result in self.results)
+            )
+            if self._differences
+            else None
+        )
+
+    def copying(self) -> Sheet:
+        def box(result: Result) -> Box:
+            return Box(f"{result.average('copied'):.0f}% / {result.average('copied_last'):.0f}%")
+
+        notes = ["The share of predictions that equal the answer of any demonstration / of the last one."]
+        return _pivot(f"{self.sheaf.title}: copied answers", self.results, box, notes)
+
+    def _compared(self) -> str:
+        return " or ".join(dict.fromkeys(self._names[other] for other in self._baselines.values() if other))
+
+    def _notes(self) -> list[str]:
+        results = self.results
+        datasets = {written(result.label.view.dataset): result for result in results}
+        notes = [
+            "; ".join(f"{name}: {METRICS[one.metric]} on {len(one.scores):,} queries" for name, one in datasets.items())
+            + ".",
+            *subset_notes(result.label.view for result in results),
+        ]
+        if (seeds := max(len(result.facts) for result in results)) > 1:
+            notes.append(f"Mean ± standard deviation over {seeds} seeds; a cell with no randomness runs once.")
+        if not all(difference.excludes_zero for difference in self._differences.values()):
+            notes.append(f"† The 95% interval of the paired difference from {self._compared()} includes zero.")
+        for name, result in datasets.items():
+            if overlap := result.facts[0]["data"]["overlap"]:
+                notes.append(
+                    f"{name}: {overlap:,} queries have their image in the support set; it is never their demonstration."
+                )
+        changed = [result.average("changed") for result in results if result.label.setting == "other-answer"]
+        if changed:
+            notes.append(
+                f"other-answer changed {min(changed):.0f}% to {max(changed):.0f}% of the answers; the rest had no other."
+            )
+        if dropped := sum(one["dropped"] for result in results for one in result.facts):
+            notes.append(f"{dropped:,} demonstrations were dropped from prompts that did not fit; see the CSV.")
+        flagged = list({result.warning: result for result in results if result.warning}.values())
+        notes += [f"‡ Degenerate output in {result.label.name}: {result.warning}." for result in flagged[:3]]
+        return notes + ["‡ The CSV describes the other cases."] * (len(flagged) > 3)
+
+    def data(self) -> list[list[object]]:
+        rows = []
+        for result in self.results:
+            other, first = self._baselines[result], result.facts[0]
+            difference: Sequence[float | None] = self._differences.get(result, (None,) * 3)
+            row: dict[str, Any] = dict(zip(KEY_COLUMNS, key_of(result.label), strict=True)) | {
+                "mean": result.mean,
+                "std": result.deviation,
+                "order": first["order"]
+                if result.label.shots
+                and (first["cell"]["image_encoder"] or first["cell"]["text_encoder"] or result.label.order)
+                else None,
+                "one_per_image": result.label.one_per_image,
+                "metric": result.metric,
+                "seeds": len(result.facts),
+                "queries": len(result.scores),
+                "subset": result.label.view.subset,
+                "baseline": other and self._names[other],
+                **dict(zip(("difference", "difference_low", "difference_high"), difference, strict=True)),
+                **{fact: result.average(fact) for fact in ("copied", "copied_last", "changed", "empty", "dropped")},
+                "warning": result.warning,
+            }
+            rows.append(row)
+        return [list(rows[0]), *(list(row.values()) for row in rows)]
+
+    def beside_paper(self) -> tuple[Sheet, list[list[object]]] | None:
+        """Only the cells whose model, data and protocol are the paper's."""
+        theirs = {}
+        for result in self.results:
+            tables = printed().get(key_of(result.label))
+            if tables and result.entry.follows_paper and all(map(is_full_size, result.facts)):
+                fullest = max(tables.values(), key=lambda row: (bool(row["std"]), int(row["table"])))
+                theirs[result] = tables.get(self.sheaf.name, fullest)
+        if not theirs:
+            return None
+
+        def box(result: Result) -> Box:
+            paper = float(theirs[result]["mean"])
+            return Box(f"{result.mean:.2f} / {paper:.2f} ({result.mean - paper:+.2f})")
+
+        notes = ["Ours / as printed by Chen et al. (the difference)."]
+        notes += ["397.84 is a misprint in the paper." for row in theirs.values() if row["mean"] == "397.84"]
+        data: list[list[object]] = [
+            [*KEY_COLUMNS, "mean", "std", "paper_table", "paper_mean", "paper_std", "difference"]
+        ]
+        data += [
+            [
+                *key_of(result.label),
+                result.mean,
+                result.deviation,
+                row["table"],
+                row["mean"],
+                row["std"],
+                result.mean - float(row["mean"]),
+            ]
+            for result, row in theirs.items()
+        ]
+        return _pivot(f"{self.sheaf.title}: ours and the paper's", list(theirs), box, notes), data
+
+
+def write_score_table(sheaf: Sheaf) -> None:
+    table = ScoreTable(sheaf)
+    write_sheet(sheaf.name, table.sheet(), table.data())
+    if comparison := table.beside_paper():
+        write_sheet(f"{sheaf.name}.vs-paper", *comparison)
+    else:
+        for outdated in table_files(f"{sheaf.name}.vs-paper"):
+            outdated.unlink(missing_ok=True)

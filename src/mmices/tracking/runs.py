@@ -1,0 +1,98 @@
+"""What an MLflow run holds: one for each cell, and one for each curve of score against shots."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from mmices.files import digest
+from mmices.reporting.entries import Entry, Result
+from mmices.reporting.sheets import markdown_text
+from mmices.results import read_result
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    params: dict[str, Any]
+    metrics: list[tuple[str, float, int]]  # name, value, step
+    tags: dict[str, str]
+    dataset: tuple[str, str] | None = None  # name and digest
+    note: str = field(default="")
+
+    @property
+    def identity(self) -> str:
+        """Equal for results of one cell before and after its data, weights or code changed."""
+        return digest(self.name, [self.params.get(key) for key in ("metric", "image_encoder", "text_encoder")])
+
+
+def _cell_params(facts: dict[str, Any]) -> dict[str, Any]:
+    cell = dict(facts["cell"])
+    view = cell.pop("view")
+    ranked = cell["image_encoder"] or cell["text_encoder"] or cell["order"]
+    return (
+        view
+        | cell
+        | {
+            "order": facts["order"] if ranked else None,
+            "metric": facts["metric"],
+            "subset": bool(view["max_queries"] or view["max_support"]),
+        }
+    )
+
+
+def cell_run(scores: Path) -> Run:
+    table, facts = read_result(scores, ["query_id", "prediction", "score", "sample"])
+    run, cell, queries = facts["run"], facts["cell"], facts["data"]["queries"]
+    params = (
+        _cell_params(facts)
+        | {key: run.get(key) for key in ("engine", "dtype")}
+        | {key: run["model"].get(key) for key in ("family", "beams")}
+    )
+    # Parameters are text in MLflow, so numbers are metrics as well, where they sort and compare as numbers.
+    numbers = {key: cell[key] for key in ("shots", "k", "seed", "draft_shots")} | {"queries": queries}
+    numbers |= {key: facts[key] for key in ("score", "copied", "copied_last", "empty", "dropped", "changed")}
+    numbers |= {
+        f"score_{re.sub(r'[^A-Za-z0-9]+', '_', kind)[:100]}": value
+        for kind, value in islice(facts["by_type"].items(), 100)
+    }
+    numbers["prompts_per_second"] = queries / facts["seconds"] if facts["seconds"] else None
+    tags = {
+        f"version.{name}": version
+        for name, version in (run.get("libraries", {}) | {"mmices": run["mmices"], "code": run["code"]}).items()
+    }
+    tags |= {key: run[key] for key in ("device", "weights") if key in run} | {
+        "degenerate": str(bool(facts["warning"])).lower()
+    }
+    lines = ["| Query | Question | Expected | Prediction | Score |", "|---|---|---|---|--:|"]
+    for row in table.filter(table["sample"].is_valid()).slice(0, 8).to_pylist():
+        texts = row["query_id"], row["sample"]["question"], row["sample"]["answers"][0], row["prediction"]
+        lines.append("| " + " | ".join([*(markdown_text(text[:60]) for text in texts), f"{row['score']:.0f}"]) + " |")
+    warning = f"**Degenerate output:** {markdown_text(facts['warning'][:300])}\n\n" if facts["warning"] else ""
+    metrics = [(name, float(value), 0) for name, value in numbers.items() if value is not None]
+    return Run(
+        facts["name"],
+        params,
+        metrics,
+        tags,
+        (cell["view"]["dataset"], facts["data"]["digest"]),
+        warning + "\n".join(lines),
+    )
+
+
+def curve_run(entries: list[Entry]) -> Run:
+    """One method's mean score, with the shot count as the step."""
+    results = sorted(map(Result, entries), key=lambda result: result.label.shots)
+    last = results[-1]
+    params = _cell_params(last.facts[0]) | {
+        "shots": ",".join(str(one.label.shots) for one in results),
+        "seed": None,
+        "seeds": len(last.facts),
+    }
+    return Run(
+        last.label.name.removesuffix(f" {last.label.shots}-shot"),
+        params,
+        [("score", one.mean, one.label.shots) for one in results],
+        {},
+    )

@@ -1,0 +1,64 @@
+"""`mmices ui`: MLflow's own interface, on this machine only."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import webbrowser
+from contextlib import suppress
+
+from mmices.config.schema import Tracking
+from mmices.errors import InputError
+from mmices.tracking.store import EMBEDDED, address, connect, experiment_id, without_password
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def serve(tracking: Tracking, port: int, browser: bool) -> None:
+    if tracking.uri is None and not EMBEDDED.exists():
+        raise InputError(f"there is no {EMBEDDED} here. Run a target first, or go to the folder in which you ran one.")
+    remote = address(tracking).startswith(("http://", "https://"))
+    if not remote and _listening(port):
+        raise InputError(f"port {port} is in use; choose another with --port")
+    try:
+        experiment = experiment_id(connect(tracking), tracking.experiment)
+    except Exception as error:  # MLflow passes on the errors of whichever backend it uses
+        raise InputError(without_password(f"cannot open MLflow at {address(tracking)}: {str(error)[:200]}")) from None
+    # Without the workflow type, MLflow opens on an empty page for tracing.
+    base = without_password(address(tracking)).rstrip("/") if remote else f"http://127.0.0.1:{port}"
+    url = f"{base}/#/experiments/{experiment}/runs?workflowType=machine_learning"
+
+    def announce() -> None:
+        print(url, flush=True)
+        if browser:
+            webbrowser.open(url)
+
+    if remote:
+        announce()
+        return
+    options = ["--backend-store-uri", address(tracking), "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    quiet = ["--uvicorn-opts", "--log-level warning"]
+    server = subprocess.Popen(
+        [sys.executable, "-m", "mlflow", "server", *options, *quiet], stdout=sys.stderr, start_new_session=True
+    )
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        print("Starting MLflow; Ctrl-C stops it.", file=sys.stderr)
+        while server.poll() is None and not _listening(port):
+            time.sleep(0.2)
+        if server.poll() is None:
+            announce()
+        if server.wait():
+            raise InputError(f"MLflow stopped with status {server.returncode}; its own message stands above")
+    except KeyboardInterrupt:
+        pass
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGTERM)  # its workers too
+        server.wait()

@@ -1,0 +1,54 @@
+"""`mmices predictions`: stored results as flat records."""
+
+import glob
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mmices.cells import Cell
+from mmices.config.schema import Config
+from mmices.errors import InputError
+from mmices.results import GENERATIONS, SCORES, file_stem, read_result
+from mmices.targets.catalogue import find_targets
+from mmices.workflow.addresses import Addresses
+
+
+def read_predictions(scores: Path) -> Iterator[dict[str, Any]]:
+    """Needs the two files of a cell and nothing else: no config, data or weights."""
+    table, facts = read_result(scores, ["query_id", "prediction", "score"])
+    generations = read_result(
+        scores.parent.parent / GENERATIONS.name / facts["generations"], ["demo_ids", "generation", "dropped"]
+    )[0]
+    cell = dict(facts["cell"])
+    fields = {"model": cell.pop("model"), **cell.pop("view"), **cell, "metric": facts["metric"]}
+    for scored, generated in zip(table.to_pylist(), generations.to_pylist(), strict=True):
+        yield fields | {"query_id": scored.pop("query_id"), "demo_ids": generated.pop("demo_ids")} | scored | generated
+
+
+def target_predictions(config: Config, name: str) -> Iterator[dict[str, Any]]:
+    """A cell whose data, weights or code have changed since gives its latest result, marked as stale."""
+    at = Addresses(config)
+
+    def latest(cell: Cell) -> Path | None:
+        if at.scores(cell).exists():
+            return at.scores(cell)
+        return max(
+            SCORES.glob(f"{glob.escape(file_stem(cell))}.{'?' * 32}.parquet"),
+            key=lambda file: file.stat().st_mtime,
+            default=None,
+        )
+
+    rows = [row for target in find_targets(config, [name]) if target.needs_scores for row in target.rows]
+    files = {cell: latest(cell) for row in rows for cell in row.cells}
+    if not any(files.values()):
+        raise InputError(f"'{name}' has no results in this folder yet; run it first")
+    stale = sum(file not in (None, at.scores(cell)) for cell, file in files.items())
+    if (absent := list(files.values()).count(None)) or stale:
+        print(
+            f"Warning: of {len(files)} cells, {absent} have no result and {stale} are stale; run '{name}' again.",
+            file=sys.stderr,
+        )
+    for cell, file in files.items():
+        if file:
+            yield from (record | {"stale": file != at.scores(cell)} for record in read_predictions(file))

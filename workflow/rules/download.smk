@@ -1,0 +1,28 @@
+rule download:
+    localrule: True
+    input:
+        session.inputs("download"),
+    output:
+        marker("download"),
+    script:
+        "../scripts/run_download.py"
+
+
+rule weights:
+    localrule: True
+    input:
+        session.inputs("weights"),
+    output:
+        marker("weights"),
+    script:
+        "../scripts/run_weights.py"
+
+
+rule environment:
+    localrule: True
+    input:
+        session.inputs("environment"),
+    output:
+        marker("environment"),
+    script:
+        "../scripts/run_environment.py"

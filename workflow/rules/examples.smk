@@ -1,0 +1,9 @@
+rule examples:
+    localrule: True
+    input:
+        session.inputs("examples"),
+    output:
+        marker("examples"),
+    threads: 8
+    script:
+        "../scripts/run_examples.py"

@@ -1,0 +1,4 @@
+from mmices.inference.stage import infer
+from mmices.workflow.jobs import perform
+
+perform(infer, snakemake)

@@ -1,0 +1,4 @@
+from mmices.inference.probe import probe
+from mmices.workflow.jobs import perform
+
+perform(probe, snakemake)
