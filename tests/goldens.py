@@ -1,14 +1,19 @@
 """The five tiny checkpoints, and what the original implementations compute from them."""
 
 import json
+import tempfile
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import torch
 from pydantic import TypeAdapter
 
 from mmices.config.models import NeuralModel
 from mmices.download.weights import resolve
+from mmices.engine.run import Batch, generate
 from mmices.images import identify
+from mmices.inference.engines import FastEngine, in_order
 from mmices.models.families import Family, parts
 from mmices.prompts.prompt import Prompt, Shown
 
@@ -55,3 +60,38 @@ def prompt(case):
 
 def requests(family):
     return [family.prompter.request(prompt(case)) for case in CASES]
+
+
+class Runner:
+    """A family on the fast engine."""
+
+    def __init__(self, family, images):
+        self.family, self.prompter, self.engine = family, family.prompter, FastEngine(family, images)
+
+    def generate(self, asked, budget=None, **changes):
+        self.engine.encode_images([image for request in asked for image in request.images])
+        decoding = replace(self.prompter.decoding(experiment=False), **changes)
+        return in_order(
+            generate(self.engine.decoder, self.prompter.encode(asked), self.engine.images.__getitem__, decoding, budget)
+        )
+
+    def tokens(self, asked, **options):
+        return [list(generation.tokens) for generation in self.generate(asked, **options)]
+
+    @torch.inference_mode()
+    def logits(self, asked):
+        self.engine.encode_images([image for request in asked for image in request.images])
+        batch = Batch(self.engine.decoder, self.prompter.encode(asked), self.engine.images.__getitem__, 1)
+        return self.engine.decoder.head(batch.prefill()[0])
+
+
+_IMAGES = tempfile.TemporaryDirectory()
+
+
+def runner_of(entry):
+    return Runner(family_of(entry), Path(tempfile.mkdtemp(dir=_IMAGES.name)))
+
+
+@cache
+def golden(name):
+    return runner_of(spec(name))

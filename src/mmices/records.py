@@ -143,7 +143,7 @@ def _table(path: Path, required: Sequence[str]) -> _Rows:
     csv.field_size_limit(MAX_ROW_CHARACTERS)
     header_line, separator = _find_header(path, text, required)
     reader = csv.reader(islice(io.StringIO(text), header_line, None), delimiter=separator, skipinitialspace=True)
-    start = header_line + 1
+    start = line = header_line + 1
     try:
         names = _columns(next(reader))
         width = max(position for position, name in enumerate(names, 1) if name)
@@ -158,7 +158,7 @@ def _table(path: Path, required: Sequence[str]) -> _Rows:
             if any(cell.strip() for cell in cells) and _columns(cells) != names:
                 yield place, names[:width], [*cells, *[""] * width][:width]
     except csv.Error as error:
-        raise InputError(f"{path}, line {start + reader.line_num}: {error}") from None
+        raise InputError(f"{path}, line {line}: {error}; is a quote left open?") from None
 
 
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[int, str]:

@@ -112,7 +112,8 @@ def verify(
         findings["score_gaps"][assignment.cells[0].view.name] = ours - theirs
     findings["summary"] = (
         f"{subject.name}: the engines {'agree' if findings['passed'] else 'differ by more than rounding can explain'}. "
-        f"On {findings['prompts']} prompts in {findings['dtype']}, {findings['equal_answers']:.0f}% of the answers are equal; "
+        f"On {findings['prompts']} prompts in {findings['dtype']}, "
+        f"{findings['equal_answers']:.0f}% of the answers are equal; "
         f"the score gap is {', '.join(f'{gap:+.2f} on {view}' for view, gap in findings['score_gaps'].items())}; "
         f"log-probabilities differ by {findings['median_log_probability_gap']:.1e} a token at the median; "
         f"the fast engine is {findings['speed_ratio']:.1f} times as fast."

@@ -64,7 +64,9 @@ def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None 
     try:
         return Config.model_validate(merged)
     except ValidationError as error:
-        problems = list(dict.fromkeys(map(_describe, error.errors())))
+        # A list whose only item is wrong is also reported as too short.
+        causes = [one for one in error.errors() if not (one["type"] == "too_short" and one["input"])]
+        problems = list(dict.fromkeys(map(_describe, causes)))
         source = ", ".join(map(str, files)) or "config.yaml"
         raise InputError(
             f"{source}: {problems[0]}" if len(problems) == 1 else f"{source}:{listing(problems)}"
@@ -78,8 +80,6 @@ def _describe(problem: Mapping[str, Any]) -> str:
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "union_tag_not_found":
         message = "give family: open_flamingo, idefics or transformers"
-    elif problem["type"] == "too_short" and problem["input"]:
-        message = "no valid item is left"
     elif isinstance(problem["input"], str) and problem["type"] != "value_error":
         message += f", not '{problem['input']}'"
     place = ".".join(str(key) for key in keys if not isinstance(key, int) and key != "[key]")

@@ -41,7 +41,7 @@ class Method(Strict):
     one_per_image: bool = False
     weight: Annotated[float, Field(ge=0, le=1)] = 0.5
     features: tuple[Literal["image", "text"], ...] = ("image", "text")
-    seeded: bool = False
+    seeded: bool = True
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

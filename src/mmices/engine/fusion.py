@@ -70,7 +70,8 @@ class CrossAttention:
             else:
                 keys, values = step.memory[layer]
             parts = block.query(x[tiles.tokens])[tiles.grid], keys[tiles.images], values[tiles.images]
-            mixed = scaled_dot_product_attention(*(part.transpose(1, 2) for part in parts))
+            queries, keys, values = (part.transpose(1, 2) for part in parts)
+            mixed = scaled_dot_product_attention(queries, keys, values)
             x.index_add_(0, tiles.tokens, block.output(mixed.transpose(1, 2).flatten(2).flatten(0, 1)[tiles.homes]))
         add_in_pieces(x, block.mlp)  # runs even for tokens that see no image
         return x

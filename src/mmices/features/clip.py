@@ -17,7 +17,7 @@ def clip_settings(weights: Weights) -> tuple[dict[str, Any], dict[str, Any]]:
     """The model's and the preprocessing's settings."""
     if weights.path.is_dir():
         # open_clip would only warn, and go on with random weights.
-        if not any(file.suffix in (".safetensors", ".bin", ".pth") for file in weights.path.iterdir()):
+        if not any(file.suffix in (".safetensors", ".bin", ".pth") for file in weights.path.glob("*model*")):
             raise InputError(f"{weights.path} holds no weights; expected open_clip_model.safetensors")
         stored = read_json(weights.path / "open_clip_config.json")
         return stored["model_cfg"], stored.get("preprocess_cfg", {})

@@ -37,9 +37,8 @@ def tokenise(captions: Sequence[str]) -> list[str]:
     lines = done.stdout.decode(errors="replace").split("\n")[:-1]
     if done.returncode or len(lines) != len(captions):
         said = (done.stderr or done.stdout).decode(errors="replace").strip()[-300:]
-        raise InputError(
-            f"Java failed to tokenise the captions (status {done.returncode}, {len(lines)} lines for {len(captions)}): {said}"
-        )
+        status = f"status {done.returncode}, {len(lines)} lines for {len(captions)}"
+        raise InputError(f"Java failed to tokenise the captions ({status}): {said}")
     return [
         " ".join(word for word in line.rstrip().split(" ") if word not in ptbtokenizer.PUNCTUATIONS) for line in lines
     ]

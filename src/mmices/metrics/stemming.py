@@ -59,6 +59,13 @@ def _convert_pickles(folder: Path) -> None:
         (folder / "taggers/.partial").replace(folder / f"taggers/{name}_eng")
 
 
+def _make_private(folder: Path) -> None:
+    """NLTK refuses data that others may write to, as a cluster's usual umask leaves it."""
+    for path in (folder, *folder.rglob("*")):
+        if (mode := path.stat().st_mode) & 0o022:
+            path.chmod(mode & ~0o022)
+
+
 def load_stemmer(downloads: Downloads) -> Callable[[str], str]:
     """Uses NLTK's data where it is installed, and downloads it otherwise."""
     folder = (downloads.folder / "nltk").absolute()
@@ -66,7 +73,9 @@ def load_stemmer(downloads: Downloads) -> Callable[[str], str]:
     if str(folder) not in nltk.data.path:
         nltk.data.path.append(str(folder))
     with host_lock(folder):
+        _make_private(folder)
         _convert_pickles(folder)
+        _make_private(folder)
         for archive, resources in _DATA.items():
             found = _find(*resources)
             # An archive that is still there was not unpacked to its end, unless the receipt says so.
@@ -75,7 +84,9 @@ def load_stemmer(downloads: Downloads) -> Callable[[str], str]:
                 try:
                     download_archive(downloads, archive)
                 except InputError as error:
-                    raise InputError(f"the okvqa metric needs NLTK's data, but {error}") from None
+                    installed = "Or set NLTK_DATA to an installed copy, which NLTK reads only after `chmod -R go-w`."
+                    raise InputError(f"the okvqa metric needs NLTK's data, but {error}. {installed}") from None
+                _make_private(folder)
     exceptions = dict(
         pair.split("=") for pair in files("mmices.metrics").joinpath("okvqa_stems.txt").read_text().split()
     )

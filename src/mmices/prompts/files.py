@@ -82,7 +82,7 @@ def write_prompts(examples: Path, selection: Path, setting: Setting, seed: int |
                 for shown in _unchanged(data, part)
             ]
             changes = pa.array(differences, _CHANGES).take(inverse)
-            offsets = np.arange(0, len(rows) + 1, len(rows) // len(queries), np.int32)
+            offsets = np.arange(0, len(rows) + 1, len(rows) // len(queries), dtype=np.int32)
             columns[name] = pa.ListArray.from_arrays(offsets, changes)
     with atomic(output) as partial:
         pq.write_table(pa.table(columns), partial, row_group_size=_GROUP, compression="zstd")

@@ -47,7 +47,7 @@ class _Shared:
 
 
 def browser_data(sheaves: Sequence[Sheaf]) -> dict[str, Any]:
-    """Comparisons of the methods and settings that one model, dataset and shot count were run with, on the first seed."""
+    """A group per model, dataset and shot count compares its methods and settings, on the first seed."""
     comparisons: dict[tuple[Any, ...], dict[Any, Entry]] = {}
     for sheaf in sheaves:
         for entry in sheaf.entries:

@@ -75,7 +75,7 @@ def choices(sheaf: Sheaf, queries: int) -> tuple[list[dict[str, Sample]], str]:
     entries = [entry for entry in sheaf.entries if (entry.label.model, entry.label.view) == (first.model, first.view)]
     samples = {written(entry.label.method): read_samples(entry.files[0]) for entry in entries}
     names = list(next(iter(samples.values())))[:queries]
-    source = f"{written(first.model)} on {written(first.view.dataset)}; queries drawn at random; demonstrations in prompt order."
+    source = f"{written(first.model)} on {written(first.view.dataset)}; random queries; demonstrations in prompt order."
     return [{method: found[name] for method, found in samples.items()} for name in names], " ".join(
         [source, *subset_notes([first.view])]
     )

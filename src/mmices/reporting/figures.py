@@ -49,7 +49,7 @@ def _footnote(figure: Figure, notes: Sequence[str]) -> None:
         figure.supxlabel(textwrap.fill(" ".join(notes), int(19 * figure.get_figwidth())), fontsize=6.5, color="#555555")
 
 
-def _styles(names: Sequence[str]) -> dict[str, dict[str, str]]:
+def _styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
     """The three main methods look the same in every figure."""
     free = cycle(slot for slot in range(72) if slot not in {_USUAL.get(name) for name in names})
     slots = {name: _USUAL[name] if name in _USUAL else next(free) for name in dict.fromkeys(names)}

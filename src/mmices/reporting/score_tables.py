@@ -66,9 +66,7 @@ class ScoreTable:
             difference = self._differences[result]
             return Box("{:+.2f} [{:+.2f}, {:+.2f}]".format(*difference), bold=difference.excludes_zero)
 
-        notes = [
-            f"Paired differences from {self._compared()}, with 95% intervals bootstrapped over images; bold excludes zero."
-        ]
+        notes = [f"Paired differences from {self._compared()}, with 95% intervals over images; bold excludes zero."]
         title = f"{self.sheaf.title}: differences"
         return (
             _pivot(
@@ -103,7 +101,7 @@ class ScoreTable:
         for name, result in datasets.items():
             if overlap := result.facts[0]["data"]["overlap"]:
                 notes.append(
-                    f"{name}: {overlap:,} queries have their image in the support set; it is never their demonstration."
+                    f"{name}: {overlap:,} queries' images are in the support set; none is its own demonstration."
                 )
         changed = [result.average("changed") for result in results if result.label.setting == "other-answer"]
         if changed:

@@ -98,16 +98,17 @@ def latex(sheet: Sheet) -> str:
     columns = "l" * sheet.labels + "r" * (count - sheet.labels)
     if any(one.picture for row in sheet.rows for one in row):
         columns = rf"*{{{count}}}{{p{{\dimexpr\linewidth/{count}-2\tabcolsep\relax}}}}"
+    caption = latex_text(" ".join([f"{sheet.title}.", *sheet.notes]))
     body = "\\midrule\n".join("".join(line(map(box, row)) for row in block) for block in sheet.blocks)
     return (
-        f"\\begin{{table}}\n\\centering\\footnotesize\n\\caption{{{latex_text(' '.join([sheet.title + '.', *sheet.notes]))}}}\n"
+        f"\\begin{{table}}\n\\centering\\footnotesize\n\\caption{{{caption}}}\n"
         f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n{line(map(latex_text, sheet.header))}\\midrule\n{body}"
         "\\bottomrule\n\\end{tabular}\n\\end{table}\n"
     )
 
 
 def comma_separated(rows: Iterable[Sequence[object]]) -> str:
-    """Numbers are rounded to four places. A spreadsheet would run text that starts like a formula, so that is quoted."""
+    """Numbers get four decimals. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def value(one: object) -> object:
         if isinstance(one, float):

@@ -57,7 +57,7 @@ def _search(pool: Pool, space: Space, count: int) -> list[Rows]:
         ceiling = float(rough[-1]) if len(found) < len(vectors) else -np.inf
         if not pool.one_per_image:  # float64 is only worth it for the vectors that can make the cut
             enough = np.searchsorted(np.cumsum(sizes[found]), count + len(pool.forbidden[query]) + 1)
-            close = rough >= rough[min(enough, len(found) - 1)] - 2 * ROUNDING
+            close = rough >= rough[min(int(enough), len(found) - 1)] - 2 * ROUNDING
             found = found[close]
         counts = sizes[found]
         examples = members[np.arange(counts.sum()) + np.repeat(starts[found] - (np.cumsum(counts) - counts), counts)]

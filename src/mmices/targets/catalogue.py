@@ -37,7 +37,7 @@ def overview(config: Config) -> str:
 
 def find_targets(config: Config, names: Iterable[str]) -> list[Target]:
     """The tables and figures among the names, with `all` spelt out."""
-    known, found = descriptions(config), {}
+    known, found = descriptions(config), dict[str, Target]()
     for name in names:
         if name not in known:
             raise InputError(f"no target is named '{name}'; {suggestion(Path(name).stem, known)}")

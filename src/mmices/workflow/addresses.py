@@ -5,7 +5,7 @@ stamps of the user's files. So a result is current exactly if its path exists, w
 import ast
 import sys
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
@@ -129,7 +129,6 @@ class Addresses:
         )
 
 
-@cache
 def _imports(file: Path) -> set[str]:
     nodes = list(ast.walk(ast.parse(file.read_bytes())))
     names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}

@@ -53,7 +53,8 @@ def forecast(plan: Plan) -> str:
     held = sum(file.stat().st_size for file in files_under([images])) if images.exists() else 0
 
     lines = {
-        "Cells": f"{len(plan.cells):,} in all: {len(plan.cells) - len(unscored):,} done, {len(pending) - drafts:,} to compute, "
+        "Cells": f"{len(plan.cells):,} in all: {len(plan.cells) - len(unscored):,} done, "
+        f"{len(pending) - drafts:,} to compute, "
         f"{len(unscored - set(pending)):,} only to score" + f"; {drafts:,} more as drafts" * bool(drafts),
         "Prompts": f"about {prompts:,}, less any that the prediction store already has",
         "Jobs": f"{sum(gpu.values()):,} on a GPU"
@@ -61,11 +62,13 @@ def forecast(plan: Plan) -> str:
         + f", {len(plan.jobs) - sum(gpu.values()):,} on this host",
         "Downloads": f"{len(archives)} archives ({_gigabytes(archive_bytes)}), {singles:,} single images, "
         f"{len(hub)} sets of weights unless the hub's cache has them ({_gigabytes(hub_bytes)} or more)",
-        "Disk": f"up to {_gigabytes(sum(caches.values()))} of image cache ({_gigabytes(max(caches.values(), default=0))} for the largest model), "
+        "Disk": f"up to {_gigabytes(sum(caches.values()))} of image cache "
+        f"({_gigabytes(max(caches.values(), default=0))} for the largest model), "
         f"{_gigabytes(features)} of features, {_gigabytes(prompts * _RESULT_BYTES)} of results",
         "": f"{images} holds {_gigabytes(held)} now, and may be deleted between runs",
         "GPU hours": f"about {sum(job.minutes for job in plan.jobs if job.rule in GPU_RULES) / 60:,.1f}",
-        "Basis": f"2 operations per parameter and token, {TEXT_TOKENS} text tokens a demonstration, shared prefixes once, "
+        "Basis": f"2 operations per parameter and token, {TEXT_TOKENS} text tokens a demonstration, "
+        "shared prefixes once, "
         f"{config.slurm.tflops:g} TFLOP/s (slurm.tflops), {IMAGES_PER_SECOND} images/s; an estimate, not a measurement",
     }
     return "\n".join(f"{key:10} {text}" for key, text in lines.items())

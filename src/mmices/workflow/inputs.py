@@ -69,7 +69,7 @@ class Inputs:
     def features(self, view: View, modality: Modality, encoder: str, draft: Cell | None = None) -> Path:
         """One job serves all views with an encoder, so that images which datasets share are encoded once."""
         if self.missing(path := self.at.features(view, modality, encoder, draft)):
-            drafted = draft and self.at.generations(draft)
+            drafted = self.at.generations(draft) if draft else None
             inputs = {
                 "examples": self.examples(view),
                 "encoder": self.weights(encoder, encoder_kind(modality)),

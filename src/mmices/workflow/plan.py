@@ -139,6 +139,7 @@ class Plan:
         first, labels = target.rows[0].label, [row.label for row in target.rows]
         heading, views = {"name": target.name, "title": target.title}, list(by_view(labels))
         needs: list[Path] = []
+        arguments: dict[str, Any]
         if target.layout == "models":
             arguments = heading | {"models": {label.model: self.config.models[label.model] for label in labels}}
         elif target.layout == "datasets":

@@ -89,7 +89,7 @@ class OpenFlamingoNetwork:
             if other.embedding != naming.embedding
         ):
             raise InputError(
-                f"{model.checkpoint} was not trained on a {self._shape.kind} language model, which {model.language_model} is"
+                f"{model.checkpoint} was not trained on {model.language_model}, a {self._shape.kind} language model"
             )
         expected: dict[str, dict[str, tuple[int, ...]]] = {role: {} for role in files}
         places = {}

@@ -1,0 +1,3 @@
+from mmices.cli import main
+
+main()

@@ -1,0 +1,110 @@
+"""Tiny image-text models with random weights, saved as transformers saves the real ones."""
+
+import torch
+import transformers as hf
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+
+_TEXT = {
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+}
+_VISION = {
+    "hidden_size": 16,
+    "intermediate_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "image_size": 32,
+    "patch_size": 8,
+}
+_TILES = [f"<row_{row}_col_{column}>" for row in (1, 2) for column in (1, 2)]
+_SPECIAL = ["<s>", "<pad>", "<end_of_utterance>", "<image>", "<fake_token_around_image>", "<global-img>", *_TILES]
+_QWEN = ["<|vision_start|>", "<|image_pad|>", "<|vision_end|>", "<|video_pad|>"]
+
+
+def _tokenizer(start):
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    backend = Tokenizer(models.BPE({piece: number for number, piece in enumerate(alphabet)}, []))
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    backend.add_special_tokens(_SPECIAL + _QWEN)
+    if start:
+        backend.post_processor = processors.TemplateProcessing(
+            single="<s> $A", special_tokens=[("<s>", backend.token_to_id("<s>"))]
+        )
+    return hf.PreTrainedTokenizerFast(
+        tokenizer_object=backend, bos_token="<s>", pad_token="<pad>", eos_token="<end_of_utterance>"
+    )
+
+
+def _template(image):
+    return (
+        "{% for message in messages %}{{ message['role'][0] }}:{% for part in message['content'] %}"
+        "{% if part['type'] == 'image' %}" + image + "{% else %}{{ part['text'] }}{% endif %}{% endfor %}"
+        "<end_of_utterance>\n{% endfor %}{% if add_generation_prompt %}a:{% endif %}"
+    )
+
+
+def write_chat_model(kind, folder):
+    tokenizer = _tokenizer(start=kind.startswith("llava"))
+    number = tokenizer.convert_tokens_to_ids
+    text = _TEXT | {"vocab_size": len(tokenizer), "pad_token_id": number("<pad>"), "max_position_embeddings": 4096}
+    clip = {"size": {"shortest_edge": 32}, "crop_size": {"height": 32, "width": 32}}
+    llava = {
+        "patch_size": 8,
+        "vision_feature_select_strategy": "default",
+        "num_additional_image_tokens": 1,
+        "chat_template": _template("<image>\n"),
+    }
+    if kind == "idefics3":
+        config = hf.Idefics3Config(
+            text_config=text, vision_config=_VISION, image_token_id=number("<image>"), pad_token_id=number("<pad>")
+        )
+        images = hf.Idefics3ImageProcessor(size={"longest_edge": 64}, max_image_size={"longest_edge": 32})
+        processor = hf.Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=_template("<image>"))
+    elif kind == "llava":
+        config = hf.LlavaConfig(text_config=text, vision_config=_VISION, image_token_index=number("<image>"))
+        processor = hf.LlavaProcessor(hf.CLIPImageProcessor(**clip), tokenizer, **llava)
+    elif kind == "llava_next":
+        grids = {"image_grid_pinpoints": [[32, 64], [64, 32]]}
+        config = hf.LlavaNextConfig(
+            text_config=text, vision_config=_VISION, image_token_index=number("<image>"), **grids
+        )
+        processor = hf.LlavaNextProcessor(hf.LlavaNextImageProcessor(**clip, **grids), tokenizer, **llava)
+    else:
+        rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 1, 1], "mrope_interleaved": True}
+        vision = {
+            "depth": 3,
+            "hidden_size": 16,
+            "intermediate_size": 32,
+            "num_heads": 2,
+            "patch_size": 4,
+            "out_hidden_size": 32,
+        }
+        config = hf.Qwen3VLConfig(
+            text_config=text | {"head_dim": 8, "rope_parameters": rope},
+            vision_config=vision | {"num_position_embeddings": 16, "deepstack_visual_indexes": [0, 1]},
+            **dict(
+                zip(
+                    ("vision_start_token_id", "image_token_id", "vision_end_token_id", "video_token_id"),
+                    number(_QWEN),
+                    strict=True,
+                )
+            ),
+        )
+        images = hf.Qwen2VLImageProcessor(patch_size=4, merge_size=2, size={"shortest_edge": 256, "longest_edge": 1024})
+        processor = hf.Qwen3VLProcessor(
+            images, tokenizer, hf.Qwen3VLVideoProcessor(), chat_template=_template("".join(_QWEN[:3]))
+        )
+    torch.manual_seed(0)
+    model = hf.AutoModelForImageTextToText.from_config(config)
+    for parameter in model.parameters():
+        parameter.data = torch.randn_like(parameter) * 0.3 + (parameter.ndim == 1 and bool((parameter == 1).all()))
+    # Published configs ask for sampling, which both engines must ignore.
+    model.generation_config = hf.GenerationConfig(
+        eos_token_id=number("<end_of_utterance>"), do_sample=True, repetition_penalty=1.5
+    )
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder

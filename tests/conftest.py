@@ -1,0 +1,59 @@
+import os
+import string
+
+import pytest
+
+from tests.needs import ROOT
+from tests.project import Project
+
+os.environ.setdefault("MMICES_ENVS", str(ROOT / ".pytest_cache" / "envs"))
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def text_encoder(tmp_path_factory):
+    """A sentence-transformers folder with tiny random weights."""
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    folder = tmp_path_factory.mktemp("text-encoder")
+    letters = string.ascii_lowercase + string.digits
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{letter}" for letter in letters)]
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    BertModel(BertConfig(vocab_size=len(pieces), initializer_range=0.5, **sizes)).save_pretrained(folder / "bert")
+    BertTokenizer(vocab={piece: number for number, piece in enumerate(pieces)}).save_pretrained(folder / "bert")
+    SentenceTransformer(str(folder / "bert"), device="cpu").save(str(folder / "encoder"))
+    return folder / "encoder"
+
+
+@pytest.fixture
+def project(text_encoder):
+    return Project(text_encoder)
+
+
+@pytest.fixture(scope="session")
+def reference_environment():
+    import sys
+
+    from mmices.inference.reference.environment import build_environment
+    from tests.needs import require
+
+    require(sys.version_info < (3, 12), "open_flamingo's libraries need Python 3.11")
+    build_environment()
+
+
+@pytest.fixture(scope="session")
+def chat_models(tmp_path_factory):
+    """A function from a model type to the folder of a tiny random model of that type."""
+    from functools import cache
+
+    from tests.chat_models import write_chat_model
+
+    return cache(lambda kind: write_chat_model(kind, tmp_path_factory.mktemp(kind)))

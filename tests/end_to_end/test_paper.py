@@ -1,0 +1,115 @@
+"""`snakemake all` in miniature from an empty folder: locally, and on SLURM with a job cancelled midway."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from mmices.targets.paper import PAPER
+from tests.cluster import output, slurm, wait_for
+from tests.miniature import write_archives, write_config
+from tests.needs import nltk_data, program
+from tests.project import executable, mmices, stored_predictions, table
+from tests.server import serve
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def empty_folder(tmp_path_factory, text_encoder):
+    program("java")
+    nltk_data()
+    archives = tmp_path_factory.mktemp("archives")
+    checksums = write_archives(archives)
+    with serve(archives) as server:
+
+        def make(name):
+            folder = tmp_path_factory.mktemp(name)
+            write_config(folder, server.url, checksums, text_encoder)
+            return folder
+
+        yield make
+
+
+def snakemake(folder, *arguments):
+    return mmices(*arguments, "--configfile", "my.yaml", program="snakemake", cwd=folder)
+
+
+@pytest.fixture(scope="module")
+def local(empty_folder):
+    folder = empty_folder("local")
+    snakemake(folder, "all", "report")
+    return folder
+
+
+def tables(folder):
+    return {file.name: file.read_text() for file in (folder / "results/tables").glob("*.*")}
+
+
+def test_every_table_and_figure_is_produced(local):
+    for name in PAPER:
+        if name.startswith("table"):
+            assert table(name, local)
+            assert r"\bottomrule" in tables(local)[f"{name}.tex"]
+            assert name == "table4" or "A subset of the data" in tables(local)[f"{name}.md"]
+        else:
+            assert (local / f"results/figures/{name}.pdf").read_bytes().startswith(b"%PDF")
+            assert Image.open(local / f"results/figures/{name}.png").convert("L").getextrema()[0] < 50
+    assert not [name for name in tables(local) if "vs-paper" in name]
+    assert [row["Support examples"] for row in table("table5", local)] == ["349", "191", "1921", "60"]
+    assert len({row["mean"] for row in table("table22", local)}) > 3
+    assert (local / "results/report.html").stat().st_size < 25e6
+
+
+def test_nothing_is_left_to_do_even_without_snakemakes_memory(local):
+    shutil.rmtree(local / ".snakemake")
+    assert "Nothing to be done" in snakemake(local, "all", "report").stderr
+    assert "0 on a GPU, 0 on this host" in mmices("plan", "all", "--configfile", "my.yaml", cwd=local).stdout
+
+
+def jobs(fields, states="all"):
+    return output("squeue", "--noheader", f"--states={states}", f"--format={fields}").splitlines()
+
+
+def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty_folder):
+    folder = empty_folder("cluster")
+    polling = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
+    command = [executable("snakemake"), "--profile", "slurm", "all", "--configfile", "my.yaml", *polling]
+    with slurm(), Path("log").open("w") as log, subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as run:
+        try:
+
+            def job_at_work():
+                assert run.poll() is None, Path("log").read_text()[-5000:]
+                logs = (folder / ".snakemake/slurm_logs/rule_infer").rglob("*.log")
+                return next(
+                    (
+                        file.stem
+                        for file in logs
+                        if "prompt/s" in file.read_text() and file.stem in jobs("%i", "running")
+                    ),
+                    None,
+                )
+
+            cancelled = wait_for(job_at_work, 600)
+            subprocess.run(["scancel", cancelled], check=True)
+            assert run.wait(900) == 0, Path("log").read_text()[-5000:]
+        finally:
+            run.terminate()
+        submitted = [line.split("|") for line in jobs("%i|%T|%P|%m|%l|%k")]
+        [(*_, memory, limit, comment)] = [job for job in submitted if job[:2] == [cancelled, "CANCELLED"]]
+        [retry] = [job for job in submitted if job[5] == comment and job[1] == "COMPLETED"]
+        assert retry[3] != memory
+        assert retry[4] != limit
+        assert {job[2] for job in submitted} == {"gpu"}
+        assert {job[5].split("_")[1] for job in submitted} == {"features", "images", "infer", "probe"}
+        assert "a100:1" in output("scontrol", "show", "job", retry[0])
+        assert tables(folder) == tables(local)
+
+        before = stored_predictions(folder)
+        (folder / "results/tables/table21.csv").unlink()
+        snakemake(folder, "--profile", "slurm", "table21")
+        assert len(jobs("%i")) == len(submitted)
+        assert stored_predictions(folder) == before
+        assert tables(folder) == tables(local)

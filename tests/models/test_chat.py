@@ -1,0 +1,62 @@
+"""Current models on the fast engine, against transformers' `generate`."""
+
+import pytest
+
+from mmices.inference.engines import FastEngine, in_order, open_engine, reference_engine
+from mmices.models.text.prompter import Request
+from tests.goldens import CASES, family_of, picture, prompt, runner_of
+
+SHORT = {"dtype": "float32", "instruction": {"vqa": "Briefly.", "caption": "Say."}, "max_new_tokens": {"caption": 8}}
+SOME = [case for case in CASES if len(case["demos"]) <= 4][::2]
+
+
+def entry(folder, **changes):
+    return {"family": "transformers", "path": str(folder)} | SHORT | changes
+
+
+def compare(runner, asked):
+    ours = runner.generate(asked)
+    theirs = in_order(reference_engine(runner.family).generate(asked, [], runner.prompter.decoding(experiment=False)))
+    assert [one.tokens for one in ours] == [one.tokens for one in theirs]
+    assert [one.log_probability for one in ours] == pytest.approx([one.log_probability for one in theirs], abs=1e-3)
+    return ours
+
+
+@pytest.mark.parametrize(
+    ("kind", "tiles"), [("idefics3", False), ("idefics3", True), ("llava", False), ("qwen3_vl", False)]
+)
+def test_tokens_equal_those_of_generate(chat_models, kind, tiles):
+    runner = runner_of(entry(chat_models(kind), tiles=tiles))
+    assert runner.family.engine == "fast"
+    asked = [runner.prompter.request(prompt(case)) for case in SOME]
+    asked += [Request("", "no image", (), 3), Request("", "ends in one: <image>", (picture("03.png"),), 3)]
+    assert len({one.tokens for one in compare(runner, asked)}) > len(asked) // 2
+
+
+def test_one_tile_per_image_by_default(chat_models):
+    request = Request("", "<image>", (picture("00.png"),), 1)
+    lengths = [
+        len(family_of(entry(chat_models("idefics3"), tiles=tiles)).prompter.encode([request])[0])
+        for tiles in (False, True)
+    ]
+    assert lengths[0] == 4 + 3 < lengths[1]
+
+
+def test_any_other_model_runs_on_the_reference_engine_and_the_log_says_so(chat_models, tmp_path, capsys):
+    family = family_of(entry(chat_models("llava_next")))
+    engine, asked = open_engine(family, tmp_path), [family.prompter.request(prompt(SOME[1]))]
+    assert not isinstance(engine, FastEngine)
+    assert "llava_next'; using the reference engine" in capsys.readouterr().err
+    [tokens] = family.prompter.encode(asked)
+    assert len(tokens) == engine.inputs(asked)["input_ids"].shape[1]
+    assert in_order(engine.generate(asked, [tokens], family.prompter.decoding(experiment=True)))[0].tokens
+
+
+@pytest.mark.slow
+def test_smolvlm_with_its_real_weights():
+    runner = runner_of({"family": "transformers", "path": "HuggingFaceTB/SmolVLM-256M-Instruct", "dtype": "float32"})
+    cases = [case for case in CASES if len(case["demos"]) <= 2]
+    asked = [runner.prompter.request(prompt(case)) for case in cases]
+    compare(runner, asked)
+    assert asked[0].text.startswith("<|im_start|>User: Is this a square?\nAnswer the question")
+    assert runner.prompter.stops == (runner.prompter.token("<end_of_utterance>"),)

@@ -1,0 +1,147 @@
+"""A user's working folder: a small dataset, a config, and ways to run it."""
+
+import csv
+import json
+import os
+import runpy
+import signal
+import subprocess
+import sys
+from graphlib import TopologicalSorter
+from pathlib import Path
+from types import SimpleNamespace
+
+import pyarrow.parquet as pq
+import yaml
+from PIL import Image
+
+from mmices.config.loading import load_config
+from mmices.errors import InputError
+from mmices.workflow.jobs import ticket, write_ticket
+from mmices.workflow.plan import Plan
+from mmices.workflow.predictions import target_predictions
+from tests.goldens import GOLDENS, spec
+from tests.needs import ROOT
+
+QUESTIONS = [
+    "What color is the circle?",
+    "Is this a square?",
+    "How many shapes are there?",
+    "What's the background color?",
+]
+ANSWERS = ["red", "yes", "2", "blue", "no", "3", "green"]
+
+
+def write_lines(path, rows):
+    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def read_lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def write_dataset(support_images=12, query_images=3):
+    """Two questions on each image, in the current folder. Every row has a caption as well."""
+    Path("photos").mkdir(exist_ok=True)
+    rows = []
+    for number in range(support_images + query_images):
+        image = Image.new("RGB", (40, 32), (number * 53 % 256, number * 101 % 256, number * 197 % 256))
+        image.paste((255 - number * 13 % 256, number * 29 % 256, 90), (number % 20, 4, number % 20 + 14, 20))
+        image.save(f"photos/{number}.png")
+        rows += [
+            {
+                "id": f"{number}-{which}",
+                "image": f"{number}.png",
+                "question": QUESTIONS[(number + which) % 4],
+                "answers": ANSWERS[(2 * number + which) % 7],
+                "captions": [f"a {ANSWERS[number % 7]} shape on a wall", f"shape {number} in the sky"],
+            }
+            for which in range(2)
+        ]
+    write_lines("train.jsonl", rows[: 2 * support_images])
+    write_lines("test.jsonl", rows[2 * support_images :])
+
+
+class Project:
+    """Lives in the current folder. Change `config`, then run."""
+
+    def __init__(self, text_encoder):
+        write_dataset()
+        self.config = {
+            "encoders": {"image": str(GOLDENS / "clip"), "text": str(text_encoder)},
+            "datasets": {
+                "mine": {"task": "vqa", "support": "train.jsonl", "queries": "test.jsonl", "images": "photos"}
+            },
+            "models": {"tiny": spec("of4b")},
+            "experiments": {
+                "try": {"models": ["tiny"], "datasets": ["mine"], "methods": ["random"], "shots": [2], "k": [8]}
+            },
+        }
+
+    @property
+    def experiment(self):
+        return self.config["experiments"]["try"]
+
+    def save(self):
+        Path("my.yaml").write_text(yaml.safe_dump(self.config))
+        return load_config([Path("my.yaml")])
+
+    def plan(self, *targets):
+        return Plan(self.save(), targets or ["try"])
+
+    def run(self, *targets, tracking=False):
+        """The planned jobs through their real scripts, in this process. Returns the rules that ran."""
+        jobs = [job for job in self.plan(*targets).jobs if tracking or job.rule != "track"]
+        self.ran = []
+        for job in TopologicalSorter({job: job.after for job in jobs}).static_order():
+            self.ran.append(job.rule)
+            _perform(job)
+        return set(self.ran)
+
+    def computed_by(self, *targets):
+        """How many prompts a model answered in the run."""
+        before = stored_predictions()
+        self.run(*targets)
+        return stored_predictions() - before
+
+    def predictions(self, target="try"):
+        return list(target_predictions(self.save(), target))
+
+    def command(self, *arguments, **options):
+        self.save()
+        return mmices(*arguments, "--configfile", "my.yaml", **options)
+
+
+def _perform(job):
+    write_ticket(job, "0", {})
+    script = ROOT / "workflow" / "scripts" / f"run_{'infer' if job.rule == 'baseline' else job.rule}.py"
+    snakemake = SimpleNamespace(rule=job.rule, wildcards=SimpleNamespace(label=job.label, run="0"), output=[os.devnull])
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        runpy.run_path(str(script), {"snakemake": snakemake})
+    except SystemExit as stop:
+        if stop.code != 1:
+            raise
+        message = ticket(job.rule, job.label, "0").with_suffix(".error").read_text()
+        raise (AssertionError if "Traceback" in message else InputError)(message) from None
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+
+
+def stored_predictions(folder="."):
+    return sum(pq.read_metadata(chunk).num_rows for chunk in Path(folder).glob("results/predictions/*/*.parquet"))
+
+
+def table(name="try", folder="."):
+    with Path(folder, "results", "tables", f"{name}.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def executable(name):
+    return str(Path(sys.executable).with_name(name))
+
+
+def mmices(*arguments, status=0, program="mmices", **options):
+    done = subprocess.run([executable(program), *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stdout[-2000:] + done.stderr[-6000:]
+    return done

@@ -1,0 +1,155 @@
+"""The published architectures at their real widths, written in the published layouts with random weights."""
+
+import json
+import shutil
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from mmices.models.networks.language_models import read_architecture
+from mmices.models.networks.open_flamingo import Skeleton
+from tests.goldens import GOLDENS
+
+
+def _golden_config(name):
+    return json.loads((GOLDENS / name / "lm" / "config.json").read_text()) | {"vocab_size": 50432}
+
+
+LANGUAGE_MODELS = {
+    "of-3b": _golden_config("of3b") | {"d_model": 2048, "n_layers": 24, "n_heads": 16},
+    "of-4b": _golden_config("of4b")
+    | {"hidden_size": 2560, "num_hidden_layers": 32, "num_attention_heads": 32, "intermediate_size": 10240},
+    "of-9b": _golden_config("of9b") | {"d_model": 4096, "n_layers": 32, "n_heads": 32},
+}
+INTERVALS = {"of-3b": 1, "of-4b": 2, "of-9b": 4}
+IDEFICS_9B = {
+    "vocab_size": 32000,
+    "additional_vocab_size": 2,
+    "hidden_size": 4096,
+    "intermediate_size": 11008,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "cross_layer_interval": 4,
+    "qk_layer_norms": True,
+    "use_resampler": True,
+    "vision_config": {
+        "embed_dim": 1280,
+        "image_size": 224,
+        "intermediate_size": 5120,
+        "patch_size": 14,
+        "num_attention_heads": 16,
+        "num_hidden_layers": 32,
+    },
+    "perceiver_config": {
+        "qk_layer_norms_perceiver": True,
+        "resampler_depth": 6,
+        "resampler_head_dim": 96,
+        "resampler_n_heads": 16,
+        "resampler_n_latents": 64,
+    },
+}
+
+
+def _random(name, shape, dtype):
+    """Norms of one, gates that are open, and weights that keep activations near unit size."""
+    if len(shape) < 2:
+        return torch.full(
+            shape, 0.0 if name.endswith("bias") else 0.5 if "gate" in name.rpartition(".")[2] else 1.0, dtype=dtype
+        )
+    count = torch.Size(shape).numel()
+    noise = torch.randn(min(count, 1_000_003)) * shape[-1] ** -0.5  # repeated, which is many times quicker to make
+    return noise.to(dtype).repeat(-(-count // len(noise)))[:count].reshape(shape).clone()
+
+
+def _write_tokenizer(folder, texts, special, size, added=()):
+    """Trained on `texts`, so that their common words are one token each as in the real one, and filled up to `size`."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    tokenizer.train_from_iterator(
+        texts,
+        trainers.BpeTrainer(vocab_size=size, special_tokens=special, initial_alphabet=alphabet, show_progress=False),
+    )
+    stored = json.loads(tokenizer.to_str())
+    stored["model"]["vocab"] |= {f"w{number}w": number for number in range(len(stored["model"]["vocab"]), size)}
+    stored["model"]["merges"] = [" ".join(pair) for pair in stored["model"]["merges"]]  # as libraries of 2023 read them
+    tokenizer = Tokenizer.from_str(json.dumps(stored))
+    tokenizer.add_special_tokens(list(added))
+    stored["added_tokens"] = json.loads(tokenizer.to_str())["added_tokens"]
+    (folder / "tokenizer.json").write_text(json.dumps(stored))
+
+
+def write_clip(folder, cut=1):
+    import open_clip
+
+    settings = open_clip.get_model_config("ViT-L-14-quickgelu")
+    settings["vision_cfg"]["layers"] //= cut
+    settings["text_cfg"] = {"context_length": 8, "vocab_size": 16, "width": 8, "heads": 2, "layers": 1}
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file(open_clip.CLIP(**settings).state_dict(), folder / "open_clip_model.safetensors")
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": settings}))
+    return folder
+
+
+def write_open_flamingo(name, folder: Path, texts, cut=1):
+    """Each part's depth is divided by `cut`, but for the perceiver's, which is fixed. Returns the model's config."""
+    torch.manual_seed(0)
+    config = dict(LANGUAGE_MODELS[name])
+    config["n_layers" if "n_layers" in config else "num_hidden_layers"] //= cut
+    (language := folder / "lm").mkdir(parents=True)
+    (language / "config.json").write_text(json.dumps(config))
+    shutil.copy(GOLDENS / "of3b/lm/tokenizer_config.json", language)
+    _write_tokenizer(language, texts, ["<|endoftext|>", "<|padding|>"], 50277)
+    shape, stored = read_architecture(language), getattr(torch, config["torch_dtype"])
+    with torch.device("meta"):
+        skeleton = Skeleton(shape, 50280, 1024, INTERVALS[name])
+    shapes = {
+        "checkpoint": {},
+        "language_model": {
+            f"{key}.weight": (50432, shape.width) for key in (shape.naming.embedding, shape.naming.head) if key
+        },
+    }
+    for own, tensor in skeleton.state_dict().items():
+        role, key = skeleton.published_name(own)
+        shapes[role][key] = tensor.shape
+    for role, path, dtype in (
+        ("checkpoint", folder / "checkpoint.pt", torch.float32),
+        ("language_model", language / "pytorch_model.bin", stored),
+    ):
+        torch.save({key: _random(key, size, dtype) for key, size in shapes[role].items()}, path)
+    parts = {
+        "checkpoint": folder / "checkpoint.pt",
+        "language_model": language,
+        "vision": write_clip(folder / "clip", cut),
+    }
+    return {"family": "open_flamingo", "cross_attention_every": INTERVALS[name]} | {
+        key: str(path) for key, path in parts.items()
+    }
+
+
+def write_idefics(folder: Path, texts, cut=1):
+    from transformers import IdeficsConfig, IdeficsForVisionText2Text
+
+    torch.manual_seed(0)
+    settings = json.loads(json.dumps(IDEFICS_9B))
+    for part, key in (
+        (settings, "num_hidden_layers"),
+        (settings["vision_config"], "num_hidden_layers"),
+        (settings["perceiver_config"], "resampler_depth"),
+    ):
+        part[key] = max(1, part[key] // cut)
+    config = IdeficsConfig(**settings, dtype="bfloat16")
+    config.save_pretrained(folder)
+    with torch.device("meta"):
+        shapes = {key: tensor.shape for key, tensor in IdeficsForVisionText2Text(config).state_dict().items()}
+    save_file(
+        {key: _random(key, size, torch.bfloat16) for key, size in shapes.items()},
+        folder / "model.safetensors",
+        {"format": "pt"},
+    )
+    preprocessing = json.loads((GOLDENS / "idefics/model/preprocessor_config.json").read_text())
+    (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing | {"image_size": 224}))
+    _write_tokenizer(folder, texts, ["<unk>", "<s>", "</s>"], 32000, ["<fake_token_around_image>", "<image>"])
+    return {"family": "idefics", "path": str(folder)}

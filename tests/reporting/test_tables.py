@@ -1,0 +1,139 @@
+import csv
+import io
+from pathlib import Path
+from statistics import fmean, stdev
+
+import pytest
+
+from mmices.cells import Cell, View
+from mmices.config.loading import load_config
+from mmices.reporting import score_tables
+from mmices.reporting.entries import Entry, Sheaf
+from mmices.reporting.sheets import Box, Sheet, comma_separated, latex, markdown
+from mmices.targets.published import follows_paper, is_full_size
+from tests.goldens import spec
+from tests.project import read_lines, table, write_dataset, write_lines
+
+
+@pytest.fixture
+def telling(project):
+    """The question gives the answer away, so that selection by text is perfect."""
+    write_dataset(query_images=12)
+    for name in ("train.jsonl", "test.jsonl"):
+        write_lines(name, [row | {"answers": row["question"][-6:-1]} for row in read_lines(name)])
+    project.experiment.update(models=["copy-last"], methods=["random", "fixed", "text"], shots=[0, 2], seeds=[0, 1, 2])
+    project.run()
+    return project
+
+
+def test_the_table_holds_the_mean_and_deviation_of_the_predictions(telling):
+    rows, predictions = {(row["method"], row["shots"]): row for row in table()}, telling.predictions()
+    assert list(rows["random", "2"])[:9] == [
+        "model",
+        "dataset",
+        "method",
+        "setting",
+        "k",
+        "draft_shots",
+        "shots",
+        "mean",
+        "std",
+    ]
+    seeds = [
+        fmean(row["score"] for row in predictions if (row["method"], row["shots"], row["seed"]) == ("random", 2, seed))
+        for seed in range(3)
+    ]
+    assert [float(rows["random", "2"][key]) for key in ("mean", "std")] == pytest.approx(
+        [fmean(seeds), stdev(seeds)], abs=1e-4
+    )
+    best = rows["text", "2"]
+    assert (best["mean"], best["std"], best["seeds"], best["copied_last"], best["baseline"]) == (
+        "100.0",
+        "",
+        "1",
+        "100.0",
+        "Random",
+    )
+    assert 0 < float(best["difference_low"]) < float(best["difference"]) == pytest.approx(100 - fmean(seeds), abs=1e-4)
+    assert rows["text", "0"]["mean"] == rows["random", "0"]["mean"]
+    assert rows["text", "0"]["difference"] == ""
+
+
+def test_the_best_is_bold_and_unsupported_or_degenerate_results_are_marked(telling):
+    text = Path("results/tables/try.md").read_text()
+    fixed, best = (next(line for line in text.splitlines() if f"| {name}" in line) for name in ("Fixed", "Text"))
+    assert best.endswith("**100.00** |")
+    assert fixed.endswith("†‡ |")
+    assert "24 of 24 predictions are the same string" in text
+    assert r"\textbf{100.00}" in Path("results/tables/try.tex").read_text()
+
+
+def test_every_output_says_that_it_is_a_subset(project):
+    project.experiment.update(models=["copy-last"], max_queries=4)
+    project.run()
+    assert all(
+        "at most 4 queries" in Path(f"results/tables/try.{suffix}").read_text() for suffix in ("csv", "md", "tex")
+    )
+    assert [row["max_queries"] for row in project.predictions()] == [4] * 4
+
+
+def test_users_text_stays_text():
+    sheet = Sheet("50% of a_b", ["x"], [[[Box("[a|b] <i> \\input{x} & $1\n#~^")]]], 1)
+    assert r"| \[a\|b\] \<i\> \\input{x} \& \$1 #\~^ |" in markdown(sheet)
+    assert (
+        r"{[}a\textbar{}b{]} \textless{}i\textgreater{} \textbackslash{}input\{x\} \& \$1 \#\textasciitilde{}"
+        in latex(sheet)
+    )
+    assert r"50\% of a\_b" in latex(sheet)
+    assert next(csv.reader(io.StringIO(comma_separated([["=1+1", -1.5, "a,b"]])))) == ["'=1+1", "-1.5", "a,b"]
+
+
+LABEL = Cell("of-9b", View("okvqa"), "random", 4)
+
+
+@pytest.mark.parametrize(
+    ("label", "overrides", "follows"),
+    [
+        (LABEL, {}, True),
+        (
+            LABEL,
+            {
+                "models": {"of-9b": {"language_model": "/models/mpt-7b", "dtype": "float32"}},
+                "datasets": {"okvqa": {"path": "/okvqa"}},
+            },
+            True,
+        ),
+        (LABEL, {"models": {"of-9b": {"language_model": "mosaicml/mpt-7b-instruct"}}}, False),
+        (LABEL, {"models": {"of-9b": {"beams": 1}}}, False),
+        (LABEL, {"datasets": {"okvqa": {"metric": "vqa"}}}, False),
+        (Cell("of-9b", View("okvqa", 5000), "random", 4), {}, False),
+        (Cell("of-9b", View("okvqa"), "rices", 4, order="shuffled"), {}, False),
+        (Cell("of-9b", View("okvqa"), "rices", 4, image_encoder="ViT-B-32/openai"), {}, False),
+    ],
+)
+def test_what_counts_as_the_papers_protocol(label, overrides, follows):
+    assert follows_paper(load_config(overrides=overrides), label) == follows
+
+
+def test_ours_stands_beside_the_papers_only_at_full_size(project, monkeypatch):
+    project.config["models"] = {"of-9b": spec("of9b")}
+    project.config["datasets"] = {"okvqa": project.config["datasets"]["mine"]}
+    project.experiment.update(models=["of-9b"], datasets=["okvqa"], shots=[4])
+    plan = project.plan()
+    project.run()
+    sheaf = Sheaf("table1", "Title", [Entry(LABEL, [plan.inputs.at.scores(plan.cells[0])], follows_paper=True)])
+    [facts] = score_tables.ScoreTable(sheaf).results[0].facts
+    real_data, real_weights = {"data": {"support": 9009, "queries": 5046}}, {"run": {"weight_bytes": 19e9}}
+    assert [is_full_size(facts | change) for change in (real_data, real_weights, real_data | real_weights)] == [
+        False,
+        False,
+        True,
+    ]
+    with monkeypatch.context() as full:
+        full.setattr(score_tables, "is_full_size", lambda facts: True)
+        score_tables.write_score_table(sheaf)
+    [row] = table("table1.vs-paper")
+    assert (row["paper_table"], row["paper_mean"]) == ("1", "39.62")
+    assert float(row["difference"]) == pytest.approx(facts["score"] - 39.62, abs=1e-4)
+    score_tables.write_score_table(sheaf)
+    assert not list(Path("results/tables").glob("*vs-paper*"))

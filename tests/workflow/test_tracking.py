@@ -1,0 +1,102 @@
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mmices.config.schema import Tracking
+from mmices.tracking import logging
+from mmices.tracking.store import connect
+from tests.project import read_lines, table, write_lines
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def grid(project):
+    write_lines(
+        "test.jsonl",
+        [row | {"answer_type": "yes/no" if "Is" in row["question"] else "other"} for row in read_lines("test.jsonl")],
+    )
+    project.experiment.update(methods=["random", "rices"], shots=[1, 2, 4, 16], k=[20])
+    return project
+
+
+def runs(name="mmices", query="", uri=None):
+    client = connect(Tracking(uri=uri or f"sqlite:///{Path('mlflow.db').absolute()}", experiment=name))
+    return client, client.search_runs([client.get_experiment_by_name(name).experiment_id], query)
+
+
+def test_runs_are_logged_once_and_can_be_rebuilt(grid):
+    grid.command("run", "try")
+    client, found = runs(query="metrics.shots > 2 and params.method = 'rices'")
+    assert sorted(run.info.run_name for run in found) == ["tiny mine rices 16-shot", "tiny mine rices 4-shot"]
+    run = next(run for run in found if run.data.metrics["shots"] == 16)
+    assert run.data.metrics["score"] == pytest.approx(float(table()[-1]["mean"]), abs=1e-4)
+    assert {"score_yes_no", "score_other", "prompts_per_second", "copied"} <= run.data.metrics.keys()
+    assert {"version.torch", "version.code", "weights"} <= run.data.tags.keys()
+    assert "What color is the circle?" in run.data.tags["mlflow.note.content"]
+    assert run.inputs.dataset_inputs[0].dataset.name == "mine"
+    curves = runs("mmices curves")[1]
+    assert [[point.step for point in client.get_metric_history(curve.info.run_id, "score")] for curve in curves] == [
+        [1, 2, 4, 16]
+    ] * 2
+
+    assert "Nothing to be done" in grid.command("run", "try").stderr
+    Path("mlflow.db").unlink()
+    grid.command("run", "try")
+    count = "import sqlite3; print(*sqlite3.connect('mlflow.db').execute('select count(*) from runs'))"
+    assert subprocess.check_output([sys.executable, "-c", count], text=True) == "(10,)\n"
+
+
+def test_eight_processes_on_an_empty_store_give_one_experiment_and_eight_runs(grid):
+    grid.run()
+    code = (
+        "import sys, pathlib; from mmices.config.schema import Tracking; from mmices.tracking.logging import log_results;"
+        "log_results(Tracking(experiment='mmices'), [pathlib.Path(name) for name in sys.argv[1:]], [], [])"
+    )
+    files = sorted(Path("results/scores").iterdir())
+    workers = [subprocess.Popen([sys.executable, "-c", code, file, files[0]]) for file in files]
+    assert [worker.wait() for worker in workers] == [0] * 8
+    client, found = runs()
+    assert len(found) == 8
+    assert sorted(one.name for one in client.search_experiments()) == ["Default", "mmices"]
+
+
+def test_a_half_logged_run_is_replaced_and_an_outdated_one_is_marked(project, monkeypatch):
+    project.config["mlflow"] = {"uri": f"sqlite:///{Path('mlflow.db').absolute()}"}
+    with monkeypatch.context() as patch:
+        patch.setattr(type(logging.connect(project.save().mlflow)), "log_batch", None)
+        project.run(tracking=True)
+    project.run(tracking=True)
+    assert [run.info.status for run in runs()[1]] == ["FINISHED"]
+    for beams, current in ((2, "2"), (3, "3")):
+        project.config["models"]["tiny"]["beams"] = beams
+        project.run(tracking=True)
+        assert len(runs()[1]) == 2
+        assert [run.data.params["beams"] for run in runs(query="tags.current = 'true'")[1]] == [current]
+
+
+def test_a_server_that_is_down_loses_nothing(grid, tmp_path_factory):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    grid.config["mlflow"] = {"uri": f"http://me:secret@127.0.0.1:{port}"}
+    done = grid.command("run", "try")
+    assert "could not log to MLflow" in done.stderr
+    assert "secret" not in done.stderr
+    assert len(table()) == 8
+
+    folder = tmp_path_factory.mktemp("server")
+    (folder / "mlflow.db").touch()
+    with subprocess.Popen(
+        [sys.executable, "-m", "mmices", "ui", "--no-browser", "--port", str(port)], cwd=folder, stdout=subprocess.PIPE
+    ) as server:
+        try:
+            assert server.stdout.readline().startswith(b"http://127.0.0.1")
+            assert "[infer]" not in grid.command("run", "try").stderr
+            assert len(runs(uri=f"http://127.0.0.1:{port}")[1]) == 8
+        finally:
+            server.terminate()
+    assert not Path("mlflow.db").exists()
