@@ -47,6 +47,7 @@ def write_dataset(support_images=12, query_images=3):
     for number in range(support_images + query_images):
         image = Image.new("RGB", (40, 32), (number * 53 % 256, number * 101 % 256, number * 197 % 256))
         image.paste((255 - number * 13 % 256, number * 29 % 256, 90), (number % 20, 4, number % 20 + 14, 20))
+        image.putpixel((0, 0), (number % 256, number // 256, 0))
         image.save(f"photos/{number}.png")
         rows += [
             {

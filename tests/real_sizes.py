@@ -94,21 +94,24 @@ def write_clip(folder, cut=1):
 
 
 def write_open_flamingo(name, folder: Path, texts, cut=1):
-    """Each part's depth is divided by `cut`, but for the perceiver's, which is fixed. Returns the model's config."""
+    """`cut` divides the depth of the two towers and, to keep the head's share, the vocabulary. Returns a config."""
     torch.manual_seed(0)
     config = dict(LANGUAGE_MODELS[name])
     config["n_layers" if "n_layers" in config else "num_hidden_layers"] //= cut
+    config["vocab_size"], tokens = 50432 // cut, 50277 // cut
     (language := folder / "lm").mkdir(parents=True)
     (language / "config.json").write_text(json.dumps(config))
     shutil.copy(GOLDENS / "of3b/lm/tokenizer_config.json", language)
-    _write_tokenizer(language, texts, ["<|endoftext|>", "<|padding|>"], 50277)
+    _write_tokenizer(language, texts, ["<|endoftext|>", "<|padding|>"], tokens)
     shape, stored = read_architecture(language), getattr(torch, config["torch_dtype"])
     with torch.device("meta"):
-        skeleton = Skeleton(shape, 50280, 1024, INTERVALS[name])
+        skeleton = Skeleton(shape, tokens + 3, 1024, INTERVALS[name])
     shapes = {
         "checkpoint": {},
         "language_model": {
-            f"{key}.weight": (50432, shape.width) for key in (shape.naming.embedding, shape.naming.head) if key
+            f"{key}.weight": (shape.vocabulary, shape.width)
+            for key in (shape.naming.embedding, shape.naming.head)
+            if key
         },
     }
     for own, tensor in skeleton.state_dict().items():
@@ -140,6 +143,7 @@ def write_idefics(folder: Path, texts, cut=1):
         (settings["perceiver_config"], "resampler_depth"),
     ):
         part[key] = max(1, part[key] // cut)
+    settings["vocab_size"] //= cut
     config = IdeficsConfig(**settings, dtype="bfloat16")
     config.save_pretrained(folder)
     with torch.device("meta"):
@@ -151,5 +155,7 @@ def write_idefics(folder: Path, texts, cut=1):
     )
     preprocessing = json.loads((GOLDENS / "idefics/model/preprocessor_config.json").read_text())
     (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing | {"image_size": 224}))
-    _write_tokenizer(folder, texts, ["<unk>", "<s>", "</s>"], 32000, ["<fake_token_around_image>", "<image>"])
+    _write_tokenizer(
+        folder, texts, ["<unk>", "<s>", "</s>"], config.vocab_size, ["<fake_token_around_image>", "<image>"]
+    )
     return {"family": "idefics", "path": str(folder)}

@@ -1,6 +1,8 @@
 """Choosing the device, number format and matrix kernels from the machine."""
 
+import ctypes
 import os
+import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -92,7 +94,16 @@ def ready(module: Module, device: torch.device) -> Module:
     capable = torch.cpu.get_capabilities()
     if device.type == "cpu" and torch.backends.mkldnn.is_available() and capable.get("avx2"):
         _pack(module, {torch.float32, choose_dtype("auto", device)})
+        _reuse_memory()
     return module
+
+
+def _reuse_memory() -> None:
+    """glibc maps every large tensor afresh, and the page faults cost up to a third of a forward pass."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, most_mappings, libc = -1, -4, ctypes.CDLL(None)
+        libc.mallopt(most_mappings, 0)
+        libc.mallopt(trim_threshold, 1 << 30)
 
 
 def _pack(module: nn.Module, dtypes: set[torch.dtype]) -> None:

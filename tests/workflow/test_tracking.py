@@ -46,14 +46,15 @@ def test_runs_are_logged_once_and_can_be_rebuilt(grid):
     assert "Nothing to be done" in grid.command("run", "try").stderr
     Path("mlflow.db").unlink()
     grid.command("run", "try")
-    count = "import sqlite3; print(*sqlite3.connect('mlflow.db').execute('select count(*) from runs'))"
-    assert subprocess.check_output([sys.executable, "-c", count], text=True) == "(10,)\n"
+    code = "import sqlite3 as s; print(*s.connect('mlflow.db').execute('select count() from runs'))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "(10,)\n"
 
 
 def test_eight_processes_on_an_empty_store_give_one_experiment_and_eight_runs(grid):
     grid.run()
     code = (
-        "import sys, pathlib; from mmices.config.schema import Tracking; from mmices.tracking.logging import log_results;"
+        "import sys, pathlib; from mmices.config.schema import Tracking;"
+        "from mmices.tracking.logging import log_results;"
         "log_results(Tracking(experiment='mmices'), [pathlib.Path(name) for name in sys.argv[1:]], [], [])"
     )
     files = sorted(Path("results/scores").iterdir())

@@ -1,7 +1,9 @@
 """Stemming predictions the way that OK-VQA 1.1 stemmed its answers."""
 
 import json
+import os
 import pickle
+import shutil
 from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
@@ -10,7 +12,6 @@ from typing import Any
 
 import inflection
 import nltk
-from nltk.tokenize.punkt import save_punkt_params
 
 from mmices.config.datasets import Downloads
 from mmices.download.archives import archive_path, download_archive, receipt
@@ -43,20 +44,37 @@ class _DataUnpickler(pickle.Unpickler):
         raise InputError(f"NLTK's data holds {module}.{name}, which is not data")
 
 
-def _convert_pickles(folder: Path) -> None:
-    """conda-forge ships NLTK's data as pickles, which NLTK no longer reads."""
-    if not _find(*_DATA["punkt_tab.zip"]) and (old := _find("tokenizers/punkt/PY3/english.pickle")):
-        with old.open() as stream:
-            parameters = _DataUnpickler(stream).load()._params
-        save_punkt_params(parameters, str(folder / "tokenizers/.partial/english"))
-        (folder / "tokenizers/.partial").replace(folder / "tokenizers/punkt_tab")
-    name = "averaged_perceptron_tagger"
-    if not _find(*_DATA[f"{name}_eng.zip"]) and (old := _find(f"taggers/{name}/{name}.pickle")):
-        with old.open() as stream:
-            weights, tags, classes = _DataUnpickler(stream).load()
+def _import_conda_data(folder: Path) -> None:
+    """Make a current copy of conda-forge's nltk_data. NLTK reads neither its pickles nor its hard-linked files."""
+    tagger = "taggers/averaged_perceptron_tagger"
+    pickles = ["tokenizers/punkt/PY3/english.pickle", f"{tagger}/averaged_perceptron_tagger.pickle"]
+    for root in map(Path, nltk.data.path):
+        sources = [root / name for name in (*pickles, "corpora/wordnet")]
+        if (folder / "corpora").exists() or not all(source.exists() and _is_ours(source) for source in sources):
+            continue
+        partial = folder.with_name(".nltk.partial")
+        shutil.copytree(sources[2], partial / "corpora/wordnet", dirs_exist_ok=True)
+        with sources[0].open("rb") as punkt, sources[1].open("rb") as perceptron:
+            parameters, (weights, tags, classes) = (
+                _DataUnpickler(punkt).load()._params,
+                _DataUnpickler(perceptron).load(),
+            )
         for part, content in {"weights": weights, "tagdict": tags, "classes": sorted(classes)}.items():
-            write_text(folder / f"taggers/.partial/{name}_eng.{part}.json", json.dumps(content))
-        (folder / "taggers/.partial").replace(folder / f"taggers/{name}_eng")
+            write_text(partial / f"{tagger}_eng/averaged_perceptron_tagger_eng.{part}.json", json.dumps(content))
+        tables = {
+            "abbrev_types.txt": sorted(parameters.abbrev_types),
+            "sent_starters.txt": sorted(parameters.sent_starters),
+            "collocations.tab": map("\t".join, sorted(parameters.collocations)),
+            "ortho_context.tab": (f"{word}\t{flags}" for word, flags in parameters.ortho_context.items()),
+        }
+        for name, lines in tables.items():
+            write_text(partial / "tokenizers/punkt_tab/english" / name, "\n".join(lines))
+        shutil.rmtree(folder, ignore_errors=True)  # at most what a failed download left
+        partial.replace(folder)
+
+
+def _is_ours(path: Path) -> bool:
+    return path.stat().st_uid in (0, os.getuid()) and not path.stat().st_mode & 0o002
 
 
 def _make_private(folder: Path) -> None:
@@ -69,13 +87,12 @@ def _make_private(folder: Path) -> None:
 def load_stemmer(downloads: Downloads) -> Callable[[str], str]:
     """Uses NLTK's data where it is installed, and downloads it otherwise."""
     folder = (downloads.folder / "nltk").absolute()
-    folder.mkdir(parents=True, exist_ok=True)
     if str(folder) not in nltk.data.path:
-        nltk.data.path.append(str(folder))
+        nltk.data.path.insert(0, str(folder))
     with host_lock(folder):
-        _make_private(folder)
-        _convert_pickles(folder)
-        _make_private(folder)
+        _import_conda_data(folder)
+        if folder.exists():
+            _make_private(folder)
         for archive, resources in _DATA.items():
             found = _find(*resources)
             # An archive that is still there was not unpacked to its end, unless the receipt says so.
@@ -84,7 +101,7 @@ def load_stemmer(downloads: Downloads) -> Callable[[str], str]:
                 try:
                     download_archive(downloads, archive)
                 except InputError as error:
-                    installed = "Or set NLTK_DATA to an installed copy, which NLTK reads only after `chmod -R go-w`."
+                    installed = "Or set NLTK_DATA to an installed copy."
                     raise InputError(f"the okvqa metric needs NLTK's data, but {error}. {installed}") from None
                 _make_private(folder)
     exceptions = dict(

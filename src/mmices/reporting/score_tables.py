@@ -100,13 +100,11 @@ class ScoreTable:
             notes.append(f"† The 95% interval of the paired difference from {self._compared()} includes zero.")
         for name, result in datasets.items():
             if overlap := result.facts[0]["data"]["overlap"]:
-                notes.append(
-                    f"{name}: {overlap:,} queries' images are in the support set; none is its own demonstration."
-                )
+                notes.append(f"{name}: {overlap:,} queries have their image in the support set too.")
         changed = [result.average("changed") for result in results if result.label.setting == "other-answer"]
         if changed:
             notes.append(
-                f"other-answer changed {min(changed):.0f}% to {max(changed):.0f}% of the answers; the rest had no other."
+                f"other-answer changed {min(changed):.0f}% to {max(changed):.0f}% of the answers; the rest have none."
             )
         if dropped := sum(one["dropped"] for result in results for one in result.facts):
             notes.append(f"{dropped:,} demonstrations were dropped from prompts that did not fit; see the CSV.")

@@ -23,6 +23,8 @@ from mmices.models.text.prompter import Request
 
 
 class OriginalEngine:
+    module = "mmices.inference.reference.original"
+
     def __init__(self, family: Family, dtype: torch.dtype) -> None:
         self._family, self._dtype = family, dtype
 
@@ -34,7 +36,7 @@ class OriginalEngine:
         settings, preprocessing = clip_settings(weights["vision"])
         paths = os.pathsep.join(filter(None, [str(environment_folder().absolute()), os.environ.get("PYTHONPATH")]))
         worker = subprocess.Popen(
-            [sys.executable, "-W", "ignore", "-m", "mmices.inference.reference.original"],
+            [sys.executable, "-W", "ignore", "-m", self.module],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

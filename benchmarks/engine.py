@@ -1,0 +1,110 @@
+"""What the benchmarks of the paper's two families share."""
+
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from benchmarks.material import scaled
+from benchmarks.measuring import ratio, seconds
+from mmices.engine.decoder import Decoder
+from mmices.engine.planner import batches
+from mmices.engine.run import Batch, token_budget
+from mmices.hardware import best_device, device_name, ready
+from mmices.inference.engines import FastEngine, in_order
+from mmices.models.families import Family
+from mmices.models.text.prompter import Request
+from mmices.prompts.prompt import Prompt
+
+ON_GPU = best_device().type == "cuda"
+
+
+def depth_cut(options: Namespace) -> int:
+    return options.cut or (1 if ON_GPU else 8)
+
+
+def texts_of(prompts: dict[int, list[Prompt]], template: str) -> list[str]:
+    return [
+        template.format(shown.question, shown.answer)
+        for prompt in prompts[32]
+        for shown in (*prompt.demonstrations, prompt.query)
+    ]
+
+
+class _WholeLastLayer(Decoder):
+    """Skipping most of the last layer saves 3% at full depth, but would flatter a model of four layers."""
+
+    def forward(self, step: Any, cache: Any, lookup: Any, wanted: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        hidden, queries = super().forward(step, cache, lookup)
+        return (hidden, queries) if wanted is None else (hidden[wanted], queries[wanted])
+
+
+class Contest:
+    """One model on both sides. Nothing ends a generation early, so both generate the same number of tokens."""
+
+    def __init__(self, name: str, family: Family, prompts: dict[int, list[Prompt]]) -> None:
+        self.name, self.prompter, self.engine = name, family.prompter, FastEngine(family, Path(name, "images"))
+        self.decoding = replace(self.prompter.decoding(experiment=False), stops=())
+        counts = {shots: len(found) if ON_GPU else {4: 64}.get(shots, 20) for shots, found in prompts.items()}
+        self.requests = {
+            shots: [self.prompter.request(one) for one in found[: counts[shots]]] for shots, found in prompts.items()
+        }
+        self.engine.decoder = _WholeLastLayer(**vars(self.engine.decoder))
+        self.encoding = seconds(
+            lambda: self.engine.encode_images([image for one in self.requests[4] for image in one.images])
+        )
+        self.engine.encode_images([image for one in self.requests[32] for image in one.images])
+        self.ours(self.requests[4][:2])
+        print(f"{name}: {self.engine.dtype} on {device_name(self.engine.device)}")
+
+    def ours(self, requests: Sequence[Request]) -> float:
+        return seconds(lambda: in_order(self.engine.generate(requests, self.prompter.encode(requests), self.decoding)))
+
+    def race(self, baseline: Callable[[list[Request]], Any], single: float | None, together: float | None) -> None:
+        """The targets are for one cell, and for four shot counts together."""
+        baseline(self.requests[4][:1])
+        per_token = {}
+        for shots in self.requests if together else (4, 32):
+            requests = self.requests[shots]
+            lengths = list(map(len, self.prompter.encode(requests)))
+            sizes = [size for size in (1, 2, 4, 8, 16, 32) if size * shots <= (256 if ON_GPU else max(32, 2 * shots))]
+            total, size = scaled(
+                lambda chosen, requests=requests: baseline([requests[index] for index in chosen]), lengths, sizes
+            )
+            per_token[shots] = total / sum(lengths)
+            if single and shots in (4, 32):
+                ours, work = self.ours(requests), f"{self.name}, {len(requests)} prompts of {shots} shots"
+                ratio(
+                    f"{work}, warm",
+                    ours,
+                    total,
+                    single,
+                    f"[baseline batch {size}, {sum(lengths) // len(lengths)} tokens a prompt]",
+                )
+                if shots == 4:
+                    ratio(f"{work}, cold", ours + self.encoding, total)
+        if together:
+            chosen = {shots: requests[: len(self.requests[32])] for shots, requests in self.requests.items()}
+            total = sum(
+                per_token[shots] * sum(map(len, self.prompter.encode(requests))) for shots, requests in chosen.items()
+            )
+            ours = self.ours([request for requests in chosen.values() for request in requests])
+            ratio(f"{self.name}, 4, 8, 16 and 32 shots together, warm", ours, total, together)
+
+    @torch.inference_mode()
+    def prefill(self, linear_parameters: int) -> None:
+        """Only the linear layers' operations are counted, against one large layer on the same kernel."""
+        decoder, tokens = self.engine.decoder, self.prompter.encode(self.requests[32])
+        indices = next(batches(tokens, 3, token_budget(decoder, max(map(len, tokens)))))
+        batch = Batch(decoder, [tokens[index] for index in indices], self.engine.images.__getitem__, 3)
+        rate = 2 * linear_parameters * len(batch.tree.ids) / seconds(batch.prefill)
+        size, dtype, device = 8192 if ON_GPU else 4096, self.engine.dtype, self.engine.device
+        layer = ready(nn.Sequential(nn.Linear(size, size, bias=False, dtype=dtype)), device)
+        x = torch.randn(size, size, dtype=dtype, device=device)
+        dense = 2 * size**3 / min(seconds(lambda: layer(x), 5), seconds(lambda: x @ x, 3))
+        share = f"{rate / dense:.0%} (target {50 if ON_GPU else 70}%)"
+        print(f"{self.name}, prefill: {rate / 1e9:,.0f} of {dense / 1e9:,.0f} GFLOP/s, {share}", flush=True)

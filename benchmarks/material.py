@@ -1,0 +1,68 @@
+"""Real questions and pictures, and timing a baseline on a sample of them."""
+
+import json
+import random
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measuring import mmices, seconds
+from mmices.config.loading import load_config
+from mmices.datasets.examples import Examples
+from mmices.prompts.files import PromptRows, PromptSet
+from mmices.prompts.prompt import Prompt
+from mmices.workflow.plan import Plan
+
+
+def write_config(options: Namespace, models: dict[str, Any], **experiment: Any) -> None:
+    """my.yaml, with the experiment `bench`."""
+    datasets = (
+        {
+            "coco": {"path": str(options.data / "coco")},
+            "vqav2": {"path": str(options.data / "vqav2"), "karpathy_filter": False},
+        }
+        if options.data
+        else {}
+    )
+    scope = {
+        "models": list(models) or ["copy-last"],
+        "datasets": ["vqav2" if options.data else "scenes"],
+        "max_queries": options.queries,
+        "max_support": 1000,
+    }
+    Path("my.yaml").write_text(
+        json.dumps({"datasets": datasets, "models": models, "experiments": {"bench": scope | experiment}})
+    )
+
+
+def run_bench() -> tuple[float, float]:
+    return mmices("run", "bench", "--configfile", "my.yaml")
+
+
+def prompts_of_bench() -> dict[tuple[str, int], list[Prompt]]:
+    """By method and shots, from the prompt files of a finished run."""
+    plan = Plan(load_config([Path("my.yaml")]), ["bench"])
+    examples, found = Examples(plan.inputs.at.examples(plan.cells[0].view)), {}
+    for cell in plan.cells:
+        plan.inputs.depths[plan.inputs.at.selection(cell)] = cell.demonstrations
+        wanted = PromptSet(**plan.inputs.prompts(cell))
+        found[cell.method, cell.shots] = PromptRows(examples, wanted.file, 0, examples.query_count).prompts(wanted)
+    return found
+
+
+def random_prompts(options: Namespace) -> dict[int, list[Prompt]]:
+    """Random demonstrations, with which prompts have the least to share."""
+    write_config(options, {}, methods=["random"], shots=[4, 8, 16, 32])
+    run_bench()
+    return {shots: prompts for (_, shots), prompts in prompts_of_bench().items()}
+
+
+def scaled(run: Callable[[list[int]], Any], lengths: Sequence[int], sizes: Sequence[int]) -> tuple[float, int]:
+    """A baseline's seconds for all prompts and its best batch size: one random batch per size, scaled by tokens."""
+    rng, rates = random.Random(0), {}
+    for size in sizes:
+        chosen = rng.sample(range(len(lengths)), min(size, len(lengths)))
+        rates[size] = seconds(lambda chosen=chosen: run(chosen)) / sum(lengths[index] for index in chosen)
+    best = min(rates, key=rates.__getitem__)
+    return rates[best] * sum(lengths), best
