@@ -111,7 +111,7 @@ datasets:
       - v2_Questions_Val_mscoco.zip
       - v2_Annotations_Train_mscoco.zip
       - v2_Annotations_Val_mscoco.zip
-    size: {support: 443757, queries: 26280, images: 87783}
+    size: {support: 443757, queries: 26280, images: 87783, query_images: 5000}
   okvqa:
     layout: vqa
     metric: okvqa
@@ -139,7 +139,7 @@ datasets:
     as_stored: true
     archives: [questions1.2.zip]
     image_archives: [images.zip]
-    size: {support: 943000, queries: 12578, images: 73000}
+    size: {support: 943000, queries: 12578, images: 73000, query_images: 398}
 
 slurm:
   partition: null

@@ -144,5 +144,5 @@ def executable(name):
 
 def mmices(*arguments, status=0, program="mmices", **options):
     done = subprocess.run([executable(program), *map(str, arguments)], capture_output=True, text=True, **options)
-    assert done.returncode == status, done.stdout[-2000:] + done.stderr[-6000:]
+    assert done.returncode == status, done.stdout[-1000:] + done.stderr[-2500:]
     return done

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from mmices.errors import InputError
 from mmices.files import read_text
 
 MAX_ROW_CHARACTERS = 1_000_000
+_json = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
 _PLURALS = {"answer": "answers", "caption": "captions"}
 
 
@@ -113,13 +115,10 @@ def _tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
-def _columns(names: Iterable[str]) -> list[str]:
+@lru_cache(maxsize=64)
+def _columns(*names: str) -> list[str]:
     lowered = ["_".join(name.lower().split()) for name in names]
     return [name if _PLURALS.get(name) in lowered else _PLURALS.get(name, name) for name in lowered]
-
-
-def _json(text: str) -> Any:
-    return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None)
 
 
 def _json_lines(path: Path) -> _Rows:
@@ -135,7 +134,7 @@ def _json_lines(path: Path) -> _Rows:
             raise InputError(f"{place}: not one JSON object on one line ({error.msg}, column {error.colno})") from None
         if not isinstance(row, dict):
             raise InputError(f"{place}: expected one JSON object per line")
-        yield place, _columns(row), list(row.values())
+        yield place, _columns(*row), list(row.values())
 
 
 def _table(path: Path, required: Sequence[str]) -> _Rows:
@@ -145,7 +144,7 @@ def _table(path: Path, required: Sequence[str]) -> _Rows:
     reader = csv.reader(islice(io.StringIO(text), header_line, None), delimiter=separator, skipinitialspace=True)
     start = line = header_line + 1
     try:
-        names = _columns(next(reader))
+        names = _columns(*next(reader))
         width = max(position for position, name in enumerate(names, 1) if name)
         reader = csv.reader(
             islice(io.StringIO(text), start, None), delimiter=separator, skipinitialspace=True, strict=True
@@ -155,7 +154,8 @@ def _table(path: Path, required: Sequence[str]) -> _Rows:
             place, line = f"{path}, line {line}", start + reader.line_num + 1
             if any(cell.strip() for cell in cells[width:]):
                 raise InputError(f"{place}: more cells than columns; put quotes around text that has a {separator!r}")
-            if any(cell.strip() for cell in cells) and _columns(cells) != names:
+            repeated_header = cells and _columns(cells[0]) == names[:1] and _columns(*cells) == names
+            if any(cell.strip() for cell in cells) and not repeated_header:
                 yield place, names[:width], [*cells, *[""] * width][:width]
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}; is a quote left open?") from None
@@ -166,7 +166,7 @@ def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[int, s
     missing = list(required)
     for number, line in enumerate(islice(io.StringIO(text), 20)):
         for separator in ",;\t|":
-            names = _columns(cell.strip('" \n') for cell in line.split(separator))
+            names = _columns(*(cell.strip('" \n') for cell in line.split(separator)))
             missing = min(missing, [column for column in required if column not in names], key=len)
             if not missing:
                 return number, separator
@@ -181,7 +181,7 @@ def _parquet(path: Path) -> _Rows:
         table = pq.ParquetFile(path).read()
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path}: {error}") from None
-    names = _columns(table.column_names)
+    names = _columns(*table.column_names)
     for number, values in enumerate(zip(*(column.to_pylist() for column in table.columns), strict=True), 1):
         if any(value is not None for value in values):
             yield f"{path}, row {number}", names, values

@@ -24,7 +24,7 @@ def hub(monkeypatch):
 
     def snapshot(repository, *, revision, allow_patterns, ignore_patterns=()):
         revisions.append(revision)
-        folder = Path("hub", repository).absolute()
+        folder = Path("hub", repository, "snapshots", "c0ffee").absolute()
         folder.mkdir(parents=True, exist_ok=True)
         for file in repositories[repository].iterdir():
             if any(fnmatch.fnmatch(file.name, pattern) for pattern in allow_patterns):
@@ -50,6 +50,7 @@ def test_a_predefined_model_is_fetched_once_and_again_if_the_hubs_cache_is_clear
     shutil.rmtree("hub")
     project.experiment["shots"] = [3]
     assert "weights" in project.run()
+    assert (hub[0], hub[-1]) == (None, "c0ffee")
 
 
 def test_a_revision_and_an_unknown_repository(hub):

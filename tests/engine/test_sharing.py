@@ -130,6 +130,23 @@ def test_a_batch_that_runs_out_of_memory_is_split(monkeypatch):
         runner.tokens(asked)
 
 
+@pytest.mark.parametrize("name", ["of9b", "of4b", "qwen3_vl"])
+def test_no_tensor_stays_behind_on_the_host(name, chat_models):
+    """The meta device stands in for a GPU: mixing it with the host's tensors fails, as does reading a value."""
+    runner = (
+        runner_of({"family": "transformers", "path": str(chat_models(name)), "dtype": "float32"})
+        if name == "qwen3_vl"
+        else golden(name)
+    )
+    asked = family_of_prompts(0)
+    runner.engine.encode_images([image for request in asked for image in request.images])
+    decoder = runner.family.network.decoder(torch.float32, torch.device("meta"))
+    batch = run.Batch(decoder, runner.prompter.encode(asked), runner.engine.images.__getitem__, 3)
+    batch.prefill()
+    logits = batch.advance(np.array([0, 0, 5]), np.array([1, 2, 3]))
+    assert (logits.device.type, len(logits)) == ("meta", 3)
+
+
 def test_the_budget_follows_free_memory(monkeypatch):
     budgets = []
     for free in (10**7, 2 * 10**7):

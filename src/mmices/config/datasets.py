@@ -36,6 +36,7 @@ class Size(Strict):
     support: Count
     queries: Count
     images: Count
+    query_images: Count | None = None
 
 
 class Published(Strict):

@@ -1,6 +1,7 @@
 """Which files a view reads, and which of them have to be downloaded."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +11,10 @@ from mmices.config.datasets import Dataset, Gqa, Karpathy, Published, Rows, Size
 from mmices.config.schema import Config
 from mmices.datasets.layouts import read_dataset
 from mmices.errors import InputError
-from mmices.files import digest, stamp
+from mmices.files import RESULTS, digest, stamp
 
 FEW_IMAGES = 5_000  # up to here, images are fetched singly rather than as archives
+_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm")
 _KARPATHY_ARCHIVE, _KARPATHY_FILE = "caption_datasets.zip", "dataset_coco.json"
 
 
@@ -27,10 +29,20 @@ class Source:
     image_url: str | None = None
 
 
-def locate(config: Config, view: View) -> Source:
+def image_stamps(folder: Path) -> str:
+    """Stamps of all images below a folder: listing them is far quicker than parsing the annotations."""
+    stamps = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != RESULTS.name)
+        stamps += [name + stamp(f"{parent}/{name}") for name in sorted(names) if name.lower().endswith(_IMAGE_SUFFIXES)]
+    return digest(stamps)
+
+
+def locate(config: Config, view: View, stamps: Callable[[Path], str] = image_stamps) -> Source:
+    """`stamps` may remember its answers, since datasets share folders."""
     dataset = config.datasets[view.dataset]
     if isinstance(dataset, Published):
-        return _published(config, view, dataset)
+        return _published(config, view, dataset, stamps)
     files = [str(dataset.support), str(dataset.queries)] if isinstance(dataset, Rows) else []
     size = Size(support=200, queries=50, images=100)
     if isinstance(dataset, Rows):
@@ -42,7 +54,7 @@ def locate(config: Config, view: View) -> Source:
     return Source(dataset, digest([stamp(file) for file in files]), _capped(size, view))
 
 
-def _published(config: Config, view: View, dataset: Published) -> Source:
+def _published(config: Config, view: View, dataset: Published, stamps: Callable[[Path], str]) -> Source:
     assert isinstance(dataset, Vqa | Gqa | Karpathy)
     downloads = config.downloads
 
@@ -76,7 +88,7 @@ def _published(config: Config, view: View, dataset: Published) -> Source:
     version = digest(
         [stamp(file) for file in own_files],
         [downloads.archives[name].sha256 or downloads.archives[name].url for name in archives],
-        own_images and _image_stamps(own_images),
+        own_images and stamps(own_images),
     )
     size = dataset.size or _size_from_bytes(own_files)
     return Source(dataset.model_copy(update=filled), version, _capped(size, view), tuple(archives), image_url)
@@ -90,16 +102,6 @@ def _annotation_files(dataset: Vqa | Gqa | Karpathy) -> list[Path]:
     return [dataset.splits, *filter(None, [dataset.references])]
 
 
-def _image_stamps(folder: Path) -> str:
-    """Stamps of all images below a folder: listing them is far quicker than parsing the annotations."""
-    suffixes = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
-    stamps = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "results")
-        stamps += [name + stamp(f"{parent}/{name}") for name in sorted(names) if name.lower().endswith(suffixes)]
-    return digest(stamps)
-
-
 def _size_from_bytes(files: list[Path]) -> Size:
     """A generous guess: no layout spends under 500 bytes on an example."""
     examples = max(1, sum(file.stat().st_size for file in files if file.is_file()) // 500)
@@ -109,4 +111,9 @@ def _size_from_bytes(files: list[Path]) -> Size:
 def _capped(size: Size, view: View) -> Size:
     support = min(size.support, view.max_support or size.support)
     queries = min(size.queries, view.max_queries or size.queries)
-    return Size(support=support, queries=queries, images=min(size.images, support + queries))
+    return Size(
+        support=support,
+        queries=queries,
+        images=min(size.images, support + queries),
+        query_images=min(queries, size.query_images or queries),
+    )

@@ -59,6 +59,6 @@ def _unpack(path: Path, archive: Archive, folder: Path) -> None:
         size = sum(member.file_size for target, member in targets.items() if not target.exists())
         if size > shutil.disk_usage(folder).free:
             raise InputError(f"{path.name} unpacks to {size / 1e9:.1f} GB, more than is free in {folder}")
-        for target, member in tqdm(targets.items(), f"Unpacking {path.name}", disable=len(targets) < 100):
+        for target, member in tqdm(targets.items(), f"Unpacking {path.name}", delay=1):
             with zipped.open(member) as source, atomic(target, sync=False) as partial, partial.open("wb") as copy:
                 shutil.copyfileobj(source, copy)

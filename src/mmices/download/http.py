@@ -49,7 +49,9 @@ def _continue(url: str, partial: Path, label: str | None) -> None:
         total = have + int(reply.headers.get("Content-Length", 0))
         with (
             partial.open("ab" if have else "wb") as file,
-            tqdm(desc=label, initial=have, total=total or None, unit="B", unit_scale=True, disable=not label) as bar,
+            tqdm(
+                desc=label, initial=have, total=total or None, unit="B", unit_scale=True, delay=1, disable=not label
+            ) as bar,
         ):
             for chunk in reply.iter_content(1 << 16):
                 bar.update(file.write(chunk))

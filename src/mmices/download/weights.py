@@ -54,7 +54,11 @@ def resolve(location: str, kind: Kind) -> Weights:
 
 def download_weights(location: str, kind: Kind, output: Path) -> None:
     """Resolve a location and record where its files are, for jobs on hosts without a network."""
-    found = resolve(location, kind)
+    pinned = location
+    if kind != "clip" and output.exists() and "snapshots" in (parts := read_weights(output).path.parts)[-3:]:
+        # The hub's cache was cleared. Finished results are of the revision that it held, and new ones must be too.
+        pinned = f"{location.partition('@')[0]}@{parts[-2 if kind == 'checkpoint' else -1]}"
+    found = resolve(pinned, kind)
     # In the hub's cache a file is a link to a blob that is named by its checksum.
     contents = [
         (

@@ -1,6 +1,7 @@
 """Answering prompts from the store where it has them, and from the model where it does not."""
 
 import hashlib
+import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -50,6 +51,7 @@ class Answerer:
 
     @cached_property
     def _engine(self) -> Engine:
+        print("Running on the {engine} engine in {dtype} on {device}".format_map(self.facts), file=sys.stderr)
         return open_engine(self.family, image_cache(self.family))
 
     def text(self, prompt: Prompt) -> str:

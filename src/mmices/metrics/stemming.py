@@ -50,7 +50,9 @@ def _import_conda_data(folder: Path) -> None:
     pickles = ["tokenizers/punkt/PY3/english.pickle", f"{tagger}/averaged_perceptron_tagger.pickle"]
     for root in map(Path, nltk.data.path):
         sources = [root / name for name in (*pickles, "corpora/wordnet")]
-        if (folder / "corpora").exists() or not all(source.exists() and _is_ours(source) for source in sources):
+        if (folder / "corpora").exists() or not all(
+            source.exists() and source.stat().st_uid in (0, os.getuid()) for source in sources
+        ):
             continue
         partial = folder.with_name(".nltk.partial")
         shutil.copytree(sources[2], partial / "corpora/wordnet", dirs_exist_ok=True)
@@ -71,10 +73,6 @@ def _import_conda_data(folder: Path) -> None:
             write_text(partial / "tokenizers/punkt_tab/english" / name, "\n".join(lines))
         shutil.rmtree(folder, ignore_errors=True)  # at most what a failed download left
         partial.replace(folder)
-
-
-def _is_ours(path: Path) -> bool:
-    return path.stat().st_uid in (0, os.getuid()) and not path.stat().st_mode & 0o002
 
 
 def _make_private(folder: Path) -> None:

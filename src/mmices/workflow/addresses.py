@@ -5,7 +5,7 @@ stamps of the user's files. So a result is current exactly if its path exists, w
 import ast
 import sys
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
@@ -13,10 +13,10 @@ from typing import Any, Literal, TypeVar, cast
 from mmices.cells import Cell, View, draft_of, traits
 from mmices.config.models import Baseline
 from mmices.config.schema import Config, Order
-from mmices.datasets.sources import Source, locate
+from mmices.datasets.sources import Source, image_stamps, locate
 from mmices.download.weights import Kind, is_local, weight_files
 from mmices.errors import InputError
-from mmices.files import WORK, digest, stamp
+from mmices.files import RESULTS, WORK, digest, stamp
 from mmices.models.families import libraries, parts
 from mmices.results import GENERATIONS, SCORES, file_stem
 from mmices.versions import code_version, source_digest
@@ -49,11 +49,11 @@ def encoder_kind(modality: Modality) -> Kind:
 
 class Addresses:
     def __init__(self, config: Config) -> None:
-        self.config = config
+        self.config, self._stamps = config, cache(image_stamps)
 
     @remembered
     def source(self, view: View) -> Source:
-        return locate(self.config, view)
+        return locate(self.config, view, self._stamps)
 
     @remembered
     def examples(self, view: View) -> Path:
@@ -65,7 +65,7 @@ class Addresses:
     @remembered
     def weights(self, location: str, kind: Kind) -> Path:
         stamps = [(file, stamp(file)) for file in weight_files(Path(location))] if is_local(location) else None
-        return WORK / "weights" / f"{digest(location, kind, stamps)}.json"
+        return RESULTS / "weights" / f"{digest(location, kind, stamps)}.json"
 
     @remembered
     def model(self, name: str) -> str:

@@ -35,7 +35,10 @@ def inference_minutes(addresses: Addresses, cells: Iterable[Cell]) -> float:
         example = TEXT_TOKENS + INLINE_IMAGE_TOKENS * isinstance(model, Transformers)
         nested = cell.shots and addresses.order(cell) == "nearest-first" and not slow
         key = (cell.model, addresses.prompts(cell)) if nested else (cell,)
-        shared[key] = max(shared.get(key, 0), per_token * example * cell.demonstrations)
+        size = addresses.source(cell.view).size
+        by_image = config.methods[cell.method].base in ("rices", "mmr") and not slow  # its questions share them
+        share = (size.query_images or size.queries) / size.queries if by_image else 1
+        shared[key] = max(shared.get(key, 0), per_token * example * cell.demonstrations * share)
         total += per_token * (example + _DECODING_TOKENS[config.datasets[cell.view.dataset].task])
     return (total + sum(shared.values())) / (config.slurm.tflops * 1e12) / 60
 

@@ -115,10 +115,15 @@ class Session:
     def fail(self) -> None:
         """Tickets stay, since jobs on a cluster may outlive this process."""
         self._clean()
-        for message in dict.fromkeys(
-            file.read_text(encoding="utf-8") for file in sorted((RUNS / self.run).glob("*.error"))
-        ):
+        messages = dict.fromkeys(file.read_text(encoding="utf-8") for file in sorted((RUNS / self.run).glob("*.error")))
+        for message in messages:
             print(f"\nError: {message}", file=sys.stderr)
+        if not messages:
+            print(
+                "\nA job was stopped from outside: by you, or for its time or memory. "
+                "A cluster job's own log is in .snakemake/slurm_logs.",
+                file=sys.stderr,
+            )
         print("\nFinished work is kept; run the same command to go on.", file=sys.stderr)
 
     def _clean(self) -> None:

@@ -14,7 +14,7 @@ from mmices.engine.attention import Geometry
 from mmices.engine.decoder import Decoder, Fusion
 from mmices.errors import InputError
 from mmices.hardware import ready
-from mmices.models.networks.tensors import require_match
+from mmices.models.networks.tensors import require_match, stored_dtype
 
 
 def load_pretrained(folder: Path, dtype: torch.dtype | None) -> Any:
@@ -24,7 +24,7 @@ def load_pretrained(folder: Path, dtype: torch.dtype | None) -> Any:
     try:
         model, report = AutoModelForImageTextToText.from_pretrained(
             folder,
-            dtype=dtype or "auto",
+            dtype=dtype or stored_dtype(folder),
             output_loading_info=True,
             ignore_mismatched_sizes=True,
             weights_only=True,

@@ -56,6 +56,11 @@ def weight_shards(folder: Path) -> list[Path]:
     raise InputError(f"{folder} has neither model.safetensors nor pytorch_model.bin")
 
 
+def stored_dtype(folder: Path) -> torch.dtype:
+    """Of the files themselves, which a config may misstate."""
+    return max(_map(weight_shards(folder)[0]).values(), key=Tensor.numel).dtype
+
+
 def read_tensors(
     wanted: Mapping[str, Stored], dtype: torch.dtype, device: torch.device
 ) -> Iterator[tuple[str, Tensor]]:
