@@ -10,10 +10,10 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from benchmarks.material import prompts_of_bench, run_bench, scaled, write_config
 from benchmarks.measuring import ratio, seconds
 from mmices.config.loading import load_config
-from mmices.inference.answering import IMAGE_CACHE
 from mmices.inference.engines import FastEngine, in_order
 from mmices.inference.reference.plain import TransformersEngine
 from mmices.models.text.prompter import Request
+from mmices.results import IMAGE_CACHE
 from tests.goldens import family_of
 
 NAME = "smolvlm-256m"

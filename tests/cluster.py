@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from mmices.files import host_lock
 from tests.needs import program, require
 
 CONFIG = Path("/etc/slurm")  # Snakemake's plugin removes SLURM_CONF from a job's environment
@@ -36,7 +37,7 @@ def slurm():
     require(os.geteuid() == 0, "starting SLURM needs root")
     require(not files[0].exists() or _OURS in files[0].read_text(), "this machine belongs to a cluster already")
     host = socket.gethostname().split(".")[0]
-    with tempfile.TemporaryDirectory(prefix="slurm") as name:
+    with host_lock(CONFIG), tempfile.TemporaryDirectory(prefix="slurm") as name:
         folder = Path(name)
         folder.chmod(0o755)
         for part in ("state", "spool"):

@@ -1,4 +1,4 @@
-"""The files that hold a cell's generations and scores. They outlive releases, so they carry a format version."""
+"""Where results lie, and the format of those that outlive releases."""
 
 import json
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mmices.cells import Cell
 from mmices.errors import InputError
-from mmices.files import RESULTS, atomic
+from mmices.files import CACHE, RESULTS, atomic
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -16,6 +16,17 @@ FORMAT = 1
 GENERATIONS = RESULTS / "generations"
 SCORES = RESULTS / "scores"
 PREDICTIONS = RESULTS / "predictions"
+IMAGE_CACHE = CACHE / "images"
+TABLES = RESULTS / "tables"
+REPORT = RESULTS / "report.html"
+
+
+def table_files(name: str) -> list[Path]:
+    return [TABLES / f"{name}.{suffix}" for suffix in ("csv", "md", "tex")]
+
+
+def figure_files(name: str) -> list[Path]:
+    return [RESULTS / "figures" / f"{name}.{suffix}" for suffix in ("pdf", "png")]
 
 
 def file_stem(cell: Cell) -> str:

@@ -26,10 +26,8 @@ def samples(name, **changes):
 
 def built(view=View("mine"), overrides=None):  # noqa: B008
     own = {"datasets": {"mine": {"task": "vqa", "support": "train.jsonl", "queries": "test.jsonl", "images": "photos"}}}
-    source, output = (
-        locate(load_config(overrides=overrides or own), view),
-        Path(f"{len(list(Path().iterdir()))}.parquet"),
-    )
+    source = locate(load_config(overrides=overrides or own), view)
+    output = Path(f"{len(list(Path().iterdir()))}.parquet")
     build_examples(source.dataset, view, source.image_url, output)
     return Examples(output)
 

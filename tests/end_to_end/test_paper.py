@@ -106,6 +106,10 @@ def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty
         assert {job[5].split("_")[1] for job in submitted} == {"features", "images", "infer", "probe"}
         assert "a100:1" in output("scontrol", "show", "job", retry[0])
         assert tables(folder) == tables(local)
+        # Random weights mostly score zero, so equal tables alone would prove little.
+        answers = [mmices("predictions", "all", "--configfile", "my.yaml", cwd=one).stdout for one in (folder, local)]
+        assert len(answers[0].splitlines()) > 3000
+        assert answers[0].splitlines() == answers[1].splitlines()
 
         before = stored_predictions(folder)
         (folder / "results/tables/table21.csv").unlink()

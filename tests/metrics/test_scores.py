@@ -147,10 +147,8 @@ def test_cider(name):
     references, rows = defaultdict(list), stored(f"coco/predictions_{name}.json")
     for entry in stored("coco/captions_karpathy_test.json")["annotations"]:
         references[entry["image_id"]].append(entry["caption"])
-    scores, wanted = (
-        score("cider", [row["caption"] for row in rows], [references[row["image_id"]] for row in rows]),
-        stored(f"coco/expected_{name}.json"),
-    )
+    scores = score("cider", [row["caption"] for row in rows], [references[row["image_id"]] for row in rows])
+    wanted = stored(f"coco/expected_{name}.json")
     assert {str(row["image_id"]): value / 100 for row, value in zip(rows, scores, strict=True)} == pytest.approx(
         wanted["CIDEr_per_image"], abs=1e-7
     )

@@ -124,10 +124,8 @@ class Cache:
         slots = self._filled[self._rows] + rank_within(self._rows)
         self._filled += np.bincount(self._rows, minlength=len(self._filled))
         rows, columns, chosen = map(self._geometry.tensor, (self._rows, slots, parents))
-        self._visible, self._beam_depths = (
-            self._visible[chosen].scatter_(1, columns[:, None], True),
-            self._beam_depths[chosen] + 1,
-        )
+        self._visible = self._visible[chosen].scatter_(1, columns[:, None], True)
+        self._beam_depths = self._beam_depths[chosen] + 1
         self._depths[rows, columns] = self._beam_depths
         self._target = rows, columns
 

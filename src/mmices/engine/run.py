@@ -28,11 +28,9 @@ class Batch:
     def prefill(self) -> tuple[Tensor, Tensor]:
         """The last layer's hidden states and queries at each prompt's last token."""
         tree, tensor = self.tree, self.decoder.geometry.tensor
-        self.cache, self._images, self._positions = (
-            Cache(self.decoder.geometry, tree),
-            tree.next_images,
-            tree.next_positions,
-        )
+        self.cache = Cache(self.decoder.geometry, tree)
+        self._images = tree.next_images
+        self._positions = tree.next_positions
         self._memory: dict[int, object] = {}
         remembered = int(tree.next_images.max()) + 1
         step = Step(

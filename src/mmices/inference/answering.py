@@ -9,17 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from mmices.download.weights import weight_files
-from mmices.files import CACHE, digest
+from mmices.files import digest
 from mmices.hardware import best_device, device_name, dtype_name
 from mmices.inference.engines import Engine, dtype_of, open_engine
 from mmices.inference.store import Prediction, shelf
 from mmices.models.families import Family, libraries
 from mmices.models.text.prompter import Request
 from mmices.prompts.prompt import Prompt
-from mmices.results import PREDICTIONS
+from mmices.results import IMAGE_CACHE, PREDICTIONS
 from mmices.versions import code_version, library_versions
-
-IMAGE_CACHE = CACHE / "images"
 
 
 def image_cache(family: Family) -> Path:

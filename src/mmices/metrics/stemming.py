@@ -57,10 +57,8 @@ def _import_conda_data(folder: Path) -> None:
         partial = folder.with_name(".nltk.partial")
         shutil.copytree(sources[2], partial / "corpora/wordnet", dirs_exist_ok=True)
         with sources[0].open("rb") as punkt, sources[1].open("rb") as perceptron:
-            parameters, (weights, tags, classes) = (
-                _DataUnpickler(punkt).load()._params,
-                _DataUnpickler(perceptron).load(),
-            )
+            parameters = _DataUnpickler(punkt).load()._params
+            (weights, tags, classes) = _DataUnpickler(perceptron).load()
         for part, content in {"weights": weights, "tagdict": tags, "classes": sorted(classes)}.items():
             write_text(partial / f"{tagger}_eng/averaged_perceptron_tagger_eng.{part}.json", json.dumps(content))
         tables = {

@@ -11,7 +11,8 @@ from mmices.prompts.prompt import Shown
 from mmices.reporting.entries import Sheaf
 from mmices.reporting.names import subset_notes, written
 from mmices.reporting.samples import Sample, read_samples, thumbnail_bytes
-from mmices.reporting.sheets import TABLES, Box, Sheet, write_sheet
+from mmices.reporting.sheets import Box, Sheet, write_sheet
+from mmices.results import TABLES
 
 
 def write_models(name: str, title: str, models: dict[str, Model]) -> None:

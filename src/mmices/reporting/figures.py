@@ -11,14 +11,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import ImageOps
 
-from mmices.files import RESULTS, atomic
+from mmices.files import atomic
 from mmices.prompts.prompt import Shown
 from mmices.reporting.descriptive_tables import choices
 from mmices.reporting.entries import Result, Sheaf
 from mmices.reporting.names import METRICS, series_names, subset_notes, written
 from mmices.reporting.samples import thumbnail
+from mmices.results import figure_files
 
-FIGURES = RESULTS / "figures"
 # Okabe and Ito's palette, which colour-blind readers can tell apart; the markers serve in greyscale.
 _COLOURS = ["#666666", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 _MARKERS = "os^DvPX*h"
@@ -39,9 +39,10 @@ matplotlib.rcParams.update(
 
 
 def _save(name: str, figure: Figure) -> None:
-    for kind, metadata in (("pdf", {"CreationDate": None}), ("png", None)):
-        with atomic(FIGURES / f"{name}.{kind}") as partial:
-            figure.savefig(partial, format=kind, dpi=220, metadata=metadata, bbox_inches="tight")
+    for path in figure_files(name):
+        undated = {"CreationDate": None} if path.suffix == ".pdf" else None
+        with atomic(path) as partial:
+            figure.savefig(partial, format=path.suffix[1:], dpi=220, metadata=undated, bbox_inches="tight")
 
 
 def _footnote(figure: Figure, notes: Sequence[str]) -> None:

@@ -3,7 +3,6 @@
 import base64
 import io
 from importlib.resources import files
-from pathlib import Path
 
 import jinja2
 
@@ -12,6 +11,7 @@ from mmices.reporting.browser import browser_data
 from mmices.reporting.entries import Sheaf
 from mmices.reporting.figures import curves
 from mmices.reporting.score_tables import ScoreTable
+from mmices.results import REPORT
 
 
 def _section(sheaf: Sheaf) -> dict[str, object]:
@@ -29,8 +29,8 @@ def _section(sheaf: Sheaf) -> dict[str, object]:
     }
 
 
-def write_report(sheaves: list[Sheaf], output: Path) -> None:
+def write_report(sheaves: list[Sheaf]) -> None:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     template = environment.from_string(files("mmices.reporting").joinpath("report.html").read_text(encoding="utf-8"))
-    write_text(output, template.render(sections=list(map(_section, sheaves)), browser=browser_data(sheaves)))
+    write_text(REPORT, template.render(sections=list(map(_section, sheaves)), browser=browser_data(sheaves)))

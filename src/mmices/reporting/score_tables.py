@@ -5,8 +5,9 @@ from typing import Any
 
 from mmices.reporting.entries import Result, Sheaf, baselines
 from mmices.reporting.names import METRICS, series_names, subset_notes, written
-from mmices.reporting.sheets import Box, Sheet, table_files, write_sheet
+from mmices.reporting.sheets import Box, Sheet, write_sheet
 from mmices.reporting.statistics import Interval
+from mmices.results import table_files
 from mmices.targets.published import KEY_COLUMNS, is_full_size, key_of, printed
 
 

@@ -5,12 +5,10 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from urllib.parse import quote
 
-from mmices.files import RESULTS, write_text
-
-TABLES = RESULTS / "tables"
+from mmices.files import write_text
+from mmices.results import table_files
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -118,10 +116,6 @@ def comma_separated(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([value(one) for one in row] for row in rows)
     return text.getvalue()
-
-
-def table_files(name: str) -> list[Path]:
-    return [TABLES / f"{name}.{suffix}" for suffix in ("csv", "md", "tex")]
 
 
 def write_sheet(name: str, sheet: Sheet, data: Iterable[Sequence[object]] | None = None) -> None:

@@ -36,6 +36,10 @@ class Target:
         return list(dict.fromkeys(cell for row in self.rows for cell in row.cells))
 
     @property
+    def is_figure(self) -> bool:
+        return self.layout in ("curves", "probe", "choice-pictures")
+
+    @property
     def needs_scores(self) -> bool:
         return self.layout in ("scores", "curves", "choices", "choice-pictures")
 

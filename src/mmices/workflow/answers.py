@@ -1,26 +1,44 @@
 """Planning inference and scoring: cells that are missing become batches, and batches become jobs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from mmices.cells import Cell, View, draft_of
 from mmices.config.models import Baseline, OpenFlamingo
-from mmices.files import CACHE, WORK, digest
+from mmices.files import WORK, digest
 from mmices.inference.reference.environment import environment_folder
+from mmices.results import IMAGE_CACHE
 from mmices.workflow.estimates import IMAGES_PER_SECOND, images_shown, inference_minutes, memory_mb
 from mmices.workflow.inputs import Inputs
 from mmices.workflow.jobs import Job
 
 MAX_SHARDS = 64
+Key = TypeVar("Key")
+
+
+def _grouped(cells: Iterable[Cell], key: Callable[[Cell], Key]) -> dict[Key, list[Cell]]:
+    groups: dict[Key, list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(key(cell), []).append(cell)
+    return groups
 
 
 def by_view(cells: Iterable[Cell]) -> dict[View, list[Cell]]:
-    groups: dict[View, list[Cell]] = {}
-    for cell in cells:
-        groups.setdefault(cell.view, []).append(cell)
-    return groups
+    return _grouped(cells, lambda cell: cell.view)
+
+
+def by_model(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
+    return _grouped(cells, lambda cell: cell.model)
+
+
+class Assigned(NamedTuple):
+    """The fields of an Assignment, the files that it reads, and its estimated GPU time."""
+
+    fields: dict[str, Any]
+    needs: list[Path]
+    minutes: float
 
 
 class Answers:
@@ -30,113 +48,83 @@ class Answers:
         at = self._at
         self.unscored = [cell for cell in cells if not at.scores(cell).exists() or not at.generations(cell).exists()]
         asked = [cell for cell in self.unscored if not at.generations(cell).exists()]
-        drafts = [
-            draft for cell in (*asked, *prompted) if (draft := draft_of(cell)) and not at.generations(draft).exists()
-        ]
-        self.pending = list(dict.fromkeys(drafts + asked))
+        drafts = [draft_of(cell) for cell in (*asked, *prompted)]
+        undrafted = [draft for draft in dict.fromkeys(drafts) if draft and not at.generations(draft).exists()]
+        self.pending = list(dict.fromkeys(undrafted + asked))
         for cell in (*self.pending, *prompted):
             inputs.depths[at.selection(cell)] = max(cell.demonstrations, inputs.depths.get(at.selection(cell), 0))
 
         self.image_jobs: dict[str, Job] = {}
-        waves: dict[tuple[bool, str], list[Cell]] = {}
-        for cell in self.pending:
-            waves.setdefault((draft_of(cell) in drafts, cell.model), []).append(cell)
-        for (late, model), wave in sorted(waves.items(), key=lambda entry: entry[0][0]):
-            self._plan_wave(model, wave, f"{model}, after its drafts" if late else model)
+        waves = _grouped(self.pending, lambda cell: draft_of(cell) in undrafted)
+        for late in sorted(waves):
+            for model, own in by_model(waves[late]).items():
+                self._plan_wave(model, own, f"{model}, after its drafts" if late else model)
         for view, own in by_view(self.unscored).items():
             self._plan_scores(view, own)
 
-    def assignment(self, cells: list[Cell]) -> tuple[dict[str, Any], list[Path]]:
-        """The fields of an Assignment, and the files that it reads."""
-        examples, prompts = self._inputs.examples(cells[0].view), [self._inputs.prompts(cell) for cell in cells]
-        fields = {
-            "examples": examples,
-            "cells": cells,
-            "prompts": prompts,
-            "outputs": list(map(self._at.generations, cells)),
-        }
-        return fields, [examples, *(one["file"] for one in prompts)]
+    def assignment(self, cells: list[Cell]) -> Assigned:
+        examples, prompts = self._inputs.examples(cells[0].view), list(map(self._inputs.prompts, cells))
+        outputs = list(map(self._at.generations, cells))
+        fields = {"examples": examples, "cells": cells, "prompts": prompts, "outputs": outputs}
+        return Assigned(fields, [examples, *(one["file"] for one in prompts)], inference_minutes(self._at, cells))
 
     def checked(self, model: str, reference: bool = False) -> set[Job]:
         """The jobs after which a model's weights are on disk and sound."""
         subject, spec = self._inputs.subject(model), self._config.models[model]
         jobs = {self._inputs.add("check_model", model, {"subject": subject}, subject["weights"].values())}
-        if (
-            isinstance(spec, OpenFlamingo)
-            and (reference or spec.engine == "reference")
-            and not environment_folder().exists()
-        ):
+        needs_original = isinstance(spec, OpenFlamingo) and (reference or spec.engine == "reference")
+        if needs_original and not environment_folder().exists():
             jobs.add(self._inputs.add("environment", "open_flamingo", {}))
         return jobs
 
     def _plan_wave(self, model: str, cells: list[Cell], about: str) -> None:
-        inputs, subject, spec = self._inputs, self._inputs.subject(model), self._config.models[model]
-        groups = by_view(cells)
-        assignments = {view: self.assignment(own) for view, own in groups.items()}
-        ready: set[Job] = set()
-        if not isinstance(spec, Baseline):
-            everything = {"subject": subject, "assignments": [fields for fields, _ in assignments.values()]}
-            check = inputs.add(
-                "check_prompts", about, everything, [path for _, needs in assignments.values() for path in needs]
-            )
-            check.after |= self.checked(model)
-            ready = {check}
-            receipt = CACHE / "images" / f"{digest(list(map(self._at.generations, cells)))}.filled"
-            if spec.engine == "fast" and not receipt.exists():
-                images = self.image_jobs[model] = inputs.add("images", about, everything | {"output": receipt})
-                images.minutes, images.memory_mb = (
-                    images_shown(self._at, cells) / IMAGES_PER_SECOND / 60,
-                    memory_mb(self._config, model),
-                )
-                images.after, ready = ready, {images}
+        """A large view is a batch of its own, to be split over many jobs; the small ones share one."""
+        assignments = {view: self.assignment(own) for view, own in by_view(cells).items()}
+        ready = self._plan_preparation(model, cells, list(assignments.values()), about)
+        large = [view for view, one in assignments.items() if one.minutes > self._config.slurm.job_minutes / 2]
+        small = [view for view in assignments if view not in large]
+        for views in filter(None, [*([view] for view in large), small]):
+            name = f"{about} on {', '.join(view.name for view in views)}"
+            self._plan_batch(model, {view: assignments[view] for view in views}, name, ready)
 
-        # A large view is split over many jobs; the small ones share one.
-        target = self._config.slurm.job_minutes
-        minutes = {view: inference_minutes(self._at, own) for view, own in groups.items()}
-        batches = [[view] for view in groups if minutes[view] > target / 2]
-        batches += filter(None, [[view for view in groups if minutes[view] <= target / 2]])
-        for views in batches:
-            work, name = sum(minutes[view] for view in views), f"{about} on {', '.join(view.name for view in views)}"
-            count = (
-                1
-                if len(views) > 1
-                else max(1, min(ceil(work / target), MAX_SHARDS, self._at.source(views[0]).size.queries))
-            )
-            shards = {
-                view: [
-                    WORK / "infer" / f"{digest(assignments[view][0]['outputs'], shard, count)}.parquet"
-                    for shard in range(count)
-                ]
-                for view in views
-            }
-            for shard in range(count):
-                if left := [view for view in views if not shards[view][shard].exists()]:
-                    outputs = [shards[view][shard] for view in left]
-                    arguments = {
-                        "subject": subject,
-                        "assignments": [assignments[view][0] for view in left],
-                        "shard": shard,
-                        "shards": count,
-                        "outputs": outputs,
-                    }
-                    rule, part = (
-                        "baseline" if isinstance(spec, Baseline) else "infer",
-                        f", part {shard + 1} of {count}" * (count > 1),
-                    )
-                    job = inputs.add(
-                        rule, name + part, arguments, [path for view in left for path in assignments[view][1]], outputs
-                    )
-                    job.after |= ready
-                    job.minutes, job.memory_mb = work / count, memory_mb(self._config, model)
-            for view in views:
-                fields, needs = assignments[view]
-                inputs.add(
-                    "collect",
-                    name,
-                    {"subject": subject, "assignment": fields, "shards": shards[view]},
-                    needs + shards[view],
-                    fields["outputs"],
-                )
+    def _plan_preparation(self, model: str, cells: list[Cell], assignments: list[Assigned], about: str) -> set[Job]:
+        """Returns what inference waits for."""
+        if isinstance(spec := self._config.models[model], Baseline):
+            return set()
+        arguments = {"subject": self._inputs.subject(model), "assignments": [one.fields for one in assignments]}
+        check = self._inputs.add("check_prompts", about, arguments, [path for one in assignments for path in one.needs])
+        check.after |= self.checked(model)
+        receipt = IMAGE_CACHE / f"{digest(list(map(self._at.generations, cells)))}.filled"
+        if spec.engine != "fast" or receipt.exists():
+            return {check}
+        images = self.image_jobs[model] = self._inputs.add("images", about, arguments | {"output": receipt})
+        images.after.add(check)
+        images.minutes = images_shown(self._at, cells) / IMAGES_PER_SECOND / 60
+        images.memory_mb = memory_mb(self._config, model)
+        return {images}
+
+    def _plan_batch(self, model: str, batch: dict[View, Assigned], name: str, ready: set[Job]) -> None:
+        inputs, subject = self._inputs, self._inputs.subject(model)
+        rule = "baseline" if isinstance(self._config.models[model], Baseline) else "infer"
+        minutes = sum(one.minutes for one in batch.values())
+        most = min(MAX_SHARDS, *(self._at.source(view).size.queries for view in batch))
+        count = max(1, min(ceil(minutes / self._config.slurm.job_minutes), most))
+
+        def file(one: Assigned, shard: int) -> Path:
+            return WORK / "infer" / f"{digest(one.fields['outputs'], shard, count)}.parquet"
+
+        for shard in range(count):
+            if left := [one for one in batch.values() if not file(one, shard).exists()]:
+                outputs, needs = [file(one, shard) for one in left], [path for one in left for path in one.needs]
+                arguments = {"subject": subject, "assignments": [one.fields for one in left], "outputs": outputs}
+                about = f"{name}, part {shard + 1} of {count}" if count > 1 else name
+                job = inputs.add(rule, about, arguments | {"shard": shard, "shards": count}, needs, outputs)
+                job.after |= ready
+                job.minutes, job.memory_mb = minutes / count, memory_mb(self._config, model)
+        for one in batch.values():
+            shards = [file(one, shard) for shard in range(count)]
+            arguments = {"subject": subject, "assignment": one.fields, "shards": shards}
+            inputs.add("collect", name, arguments, one.needs + shards, one.fields["outputs"])
 
     def scoring(self, view: View) -> dict[str, Any]:
         """The arguments that scoring a view takes, after a job that checks them."""
@@ -149,17 +137,11 @@ class Answers:
 
     def _plan_scores(self, view: View, cells: list[Cell]) -> None:
         """Each batch is scored and logged as soon as it is complete."""
-        inputs, batches = self._inputs, dict[str, list[Cell]]()
-        for cell in cells:
-            maker = inputs.makers.get(self._at.generations(cell))
-            batches.setdefault(maker.about if maker else f"stored predictions on {view.name}", []).append(cell)
-        for about, own in batches.items():
+        inputs = self._inputs
+        for maker, own in _grouped(cells, lambda cell: inputs.makers.get(self._at.generations(cell))).items():
             generations, outputs = list(map(self._at.generations, own)), list(map(self._at.scores, own))
-            job = inputs.add(
-                "score",
-                about,
-                self.scoring(view) | {"generations": generations, "outputs": outputs},
-                generations,
-                outputs,
+            about = maker.about if maker else f"stored predictions on {view.name}"
+            arguments = self.scoring(view) | {"generations": generations, "outputs": outputs}
+            inputs.add("score", about, arguments, generations, outputs).after.add(
+                inputs.jobs["check_scoring", view.name]
             )
-            job.after.add(inputs.jobs["check_scoring", view.name])

@@ -12,6 +12,7 @@ TEXT_TOKENS = 20  # of one demonstration
 INLINE_IMAGE_TOKENS = 256
 UNKNOWN_BILLIONS = 8.0
 REFERENCE_SLOWDOWN = 30
+REFERENCE_MINUTES_PER_PROMPT = 0.1
 IMAGES_PER_SECOND = 200  # decoding on a job's processors is the limit, not the GPU
 TEXTS_PER_SECOND = 2000
 _DECODING_TOKENS = {"vqa": 25, "caption": 120}  # beams times steps, weighted for their poorer use of the GPU

@@ -1,12 +1,12 @@
 """`mmices plan`: what is done and what is left."""
 
 from collections import Counter
-from pathlib import Path
 
 from mmices.config.models import Baseline
 from mmices.download.weights import is_local
-from mmices.files import CACHE, files_under
+from mmices.files import files_under
 from mmices.models.families import parts
+from mmices.results import IMAGE_CACHE
 from mmices.workflow.estimates import IMAGES_PER_SECOND, TEXT_TOKENS, image_cache_bytes, images_shown, weight_bytes
 from mmices.workflow.jobs import GPU_RULES
 from mmices.workflow.plan import Plan
@@ -49,8 +49,7 @@ def forecast(plan: Plan) -> str:
     }
     views = {cell.view for cell in pending} if rules["features"] else set()
     features = sum(at.source(view).size.images + at.source(view).size.support for view in views) * _FEATURE_BYTES
-    images: Path = CACHE / "images"
-    held = sum(file.stat().st_size for file in files_under([images])) if images.exists() else 0
+    held = sum(file.stat().st_size for file in files_under([IMAGE_CACHE])) if IMAGE_CACHE.exists() else 0
 
     lines = {
         "Cells": f"{len(plan.cells):,} in all: {len(plan.cells) - len(unscored):,} done, "
@@ -65,7 +64,7 @@ def forecast(plan: Plan) -> str:
         "Disk": f"up to {_gigabytes(sum(caches.values()))} of image cache "
         f"({_gigabytes(max(caches.values(), default=0))} for the largest model), "
         f"{_gigabytes(features)} of features, {_gigabytes(prompts * _RESULT_BYTES)} of results",
-        "": f"{images} holds {_gigabytes(held)} now, and may be deleted between runs",
+        "": f"{IMAGE_CACHE} holds {_gigabytes(held)} now, and may be deleted between runs",
         "GPU hours": f"about {sum(job.minutes for job in plan.jobs if job.rule in GPU_RULES) / 60:,.1f}",
         "Basis": f"2 operations per parameter and token, {TEXT_TOKENS} text tokens a demonstration, "
         "shared prefixes once, "

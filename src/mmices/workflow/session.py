@@ -15,9 +15,11 @@ from typing import Any
 from mmices.config.loading import load_config
 from mmices.errors import InputError
 from mmices.files import WORK
+from mmices.results import REPORT
 from mmices.targets.catalogue import descriptions, overview
+from mmices.workflow.drawings import files_of
 from mmices.workflow.jobs import GPU_RULES, RUNS, Job, marker, read_ticket, write_ticket
-from mmices.workflow.plan import REPORT, Plan, files_of
+from mmices.workflow.plan import Plan
 
 _STARTUP_MINUTES = 20  # loading weights from a busy file system
 _MARGIN = 3
@@ -68,8 +70,9 @@ class Session:
         return sorted(marker(job.rule, job.label, self.run) for job in jobs)
 
     def goal(self, wildcards: Any) -> list[str]:
-        """The jobs that no other waits for."""
-        return self._markers(set(self.plan.jobs).difference(*(job.after for job in self.plan.jobs)))
+        """The jobs that no other waits for. With none, a file that exists: Snakemake runs a rule that has no input."""
+        last = set(self.plan.jobs).difference(*(job.after for job in self.plan.jobs))
+        return self._markers(last) or list(map(str, self.plan.drawings.proofs))
 
     def inputs(self, rule: str) -> Callable[[Any], list[str]]:
         return lambda wildcards: self._markers(self._jobs[rule, wildcards.label].after)
@@ -97,13 +100,13 @@ class Session:
         shutil.rmtree(RUNS / self.run, ignore_errors=True)
         for target in self.plan.targets if "all" not in self.targets else ():
             files = files_of(target)
-            if files[1].suffix == ".md":
+            if not target.is_figure:
                 print("\n" + files[1].read_text(encoding="utf-8"))
-            print(f"Wrote {', '.join(map(str, files))}", file=sys.stderr)
+            print(f"See {', '.join(map(str, files))}", file=sys.stderr)
         if "all" in self.targets:
             print("The tables are in results/tables and the figures in results/figures.", file=sys.stderr)
         if "report" in self.targets:
-            print(f"Wrote {REPORT}", file=sys.stderr)
+            print(f"See {REPORT}", file=sys.stderr)
         for job in self.plan.jobs:
             if job.rule == "compare":
                 print(json.loads(job.calls[0]["output"].read_bytes())["summary"])

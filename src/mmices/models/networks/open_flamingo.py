@@ -97,11 +97,9 @@ class OpenFlamingoNetwork:
             role, name = skeleton.published_name(own)
             shape = tuple(tensor.shape)
             if own == "head.weight" and naming.head and name not in files[role]:  # the language model's own, cut
-                role, name, shape = (
-                    "language_model",
-                    f"{naming.head}.weight",
-                    (self._shape.vocabulary, self._shape.width),
-                )
+                role = "language_model"
+                name = f"{naming.head}.weight"
+                shape = (self._shape.vocabulary, self._shape.width)
             expected[role][name], places[own] = shape, (role, name)
         replaced = {f"{name}.weight" for name in (naming.embedding, naming.head or "lm_head")}
         hints = {
