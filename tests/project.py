@@ -83,8 +83,11 @@ class Project:
     def experiment(self):
         return self.config["experiments"]["try"]
 
-    def save(self):
+    def write(self):
         Path("my.yaml").write_text(yaml.safe_dump(self.config))
+
+    def save(self):
+        self.write()
         return load_config([Path("my.yaml")])
 
     def plan(self, *targets):
@@ -109,7 +112,7 @@ class Project:
         return list(target_predictions(self.save(), target))
 
     def command(self, *arguments, **options):
-        self.save()
+        self.write()
         return mmices(*arguments, "--configfile", "my.yaml", **options)
 
 

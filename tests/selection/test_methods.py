@@ -110,6 +110,7 @@ def test_fewer_shots_are_a_prefix_and_the_querys_image_is_never_chosen(method):
 def test_threads_and_batch_size_change_nothing(monkeypatch):
     wanted, threads = choose("mmices", problem(0)), faiss.omp_get_max_threads()
     monkeypatch.setattr(ranking, "_NEIGHBOURS_AT_ONCE", 100)
+    monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", 250)
     faiss.omp_set_num_threads(1)
     try:
         assert (choose("mmices", problem(0)) == wanted).all()

@@ -1,6 +1,6 @@
 """Exact ranking by cosine similarity.
 
-faiss finds candidates in float32, whose rounding and ties vary with batch size and threads. They are scored again
+Candidates are found in float32, whose rounding and ties vary with batch size and threads. They are scored again
 in float64, and a ranking is accepted only if nothing that was left out could have entered it.
 """
 
@@ -11,10 +11,11 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-from mmices.selection.pool import Pool, Rows, Space, cosine, unit
+from mmices.selection.pool import Pool, Rows, Space, Vectors, cosine, unit
 
 ROUNDING = 2e-5  # well above the error of a float32 dot product of unit vectors
 _NEIGHBOURS_AT_ONCE = 20_000_000
+_SCORES_AT_ONCE = 100_000_000
 
 
 def nearest(pool: Pool, space: Space, count: int, among: Sequence[Rows] | None = None) -> list[Rows]:
@@ -47,6 +48,19 @@ def settle(
     return examples[order[:end]]
 
 
+def _neighbours(queries: Vectors, vectors: Vectors, count: int) -> tuple[NDArray[np.float32], Rows]:
+    """The greatest inner products [queries, count] and their rows.
+
+    NumPy multiplies and faiss selects: the BLAS in faiss's wheels is five times slower on processors it does not know.
+    """
+    scores = np.empty((min(len(queries), max(1, _SCORES_AT_ONCE // len(vectors))), len(vectors)), np.float32)
+    parts = [
+        faiss.kmax(np.matmul(block, vectors.T, out=scores[: len(block)]), count)
+        for block in np.split(queries, range(len(scores), len(queries), len(scores)))
+    ]
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
 def _search(pool: Pool, space: Space, count: int) -> list[Rows]:
     vectors = unit(space.vectors)
     members = np.argsort(space.rows, kind="stable")
@@ -73,7 +87,7 @@ def _search(pool: Pool, space: Space, count: int) -> list[Rows]:
         size = max(1, _NEIGHBOURS_AT_ONCE // fetch)
         batch, waiting = waiting[:size], waiting[size:]
         queries = unit(space.query_vectors[space.query_rows[[group[0] for group in batch]]])
-        rough, found = faiss.knn(queries, vectors, fetch, faiss.METRIC_INNER_PRODUCT)
+        rough, found = _neighbours(queries, vectors, fetch)
         unsettled = []
         for group, neighbours, scores in zip(batch, found, rough, strict=True):
             if (ranking := attempt(group[0], neighbours, scores)) is None:
