@@ -112,7 +112,7 @@ _Rows = Iterator[tuple[str, list[str], Sequence[Any]]]
 
 
 def _tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
 @lru_cache(maxsize=64)

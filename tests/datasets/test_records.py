@@ -56,6 +56,7 @@ SAVED = {
     ),
     "windows paths.csv": as_csv().replace("/", "\\"),
     "mac.csv": unicodedata.normalize("NFD", as_csv()),
+    "pasted.csv": as_csv().replace("Is it", "Is\xa0it"),
     "clean.jsonl": as_lines(),
     "notepad.jsonl": "\ufeff" + as_lines().replace("\n", "\r\n\r\n"),
     "keys.jsonl": as_lines([name.upper() for name in HEADER]),

@@ -101,7 +101,8 @@ class Session:
         for target in self.plan.targets if "all" not in self.targets else ():
             files = files_of(target)
             if not target.is_figure:
-                print("\n" + files[1].read_text(encoding="utf-8"))
+                table = files[1].read_text(encoding="utf-8")
+                print("\n" + table.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
             print(f"See {', '.join(map(str, files))}", file=sys.stderr)
         if "all" in self.targets:
             print("The tables are in results/tables and the figures in results/figures.", file=sys.stderr)
