@@ -55,7 +55,7 @@ def test_eight_processes_on_an_empty_store_give_one_experiment_and_eight_runs(gr
     code = (
         "import sys, pathlib; from mmices.config.schema import Tracking;"
         "from mmices.tracking.logging import log_results;"
-        "log_results(Tracking(experiment='mmices'), [pathlib.Path(name) for name in sys.argv[1:]], [], [])"
+        "log_results(Tracking(experiment='mmices'), [pathlib.Path(name) for name in sys.argv[1:]], [], {})"
     )
     files = sorted(Path("results/scores").iterdir())
     workers = [subprocess.Popen([sys.executable, "-c", code, file, files[0]]) for file in files]

@@ -19,7 +19,7 @@ from mmices.tracking.store import EMBEDDED, RECEIPTS, address, connect, experime
 _KEY, _IDENTITY = "mmices.result", "mmices.cell"
 
 
-def log_results(tracking: Tracking, scores: list[Path], sheaves: list[Sheaf], receipts: list[Path]) -> None:
+def log_results(tracking: Tracking, scores: list[Path], sheaves: list[Sheaf], receipts: dict[Path, str]) -> None:
     """A store that cannot be reached is a warning: the results are safe, and the next run logs them."""
     curves: dict[object, list[Entry]] = {}
     for sheaf in sheaves:
@@ -45,8 +45,8 @@ def log_results(tracking: Tracking, scores: list[Path], sheaves: list[Sheaf], re
                 file=sys.stderr,
             )
             return
-        for receipt in receipts:
-            write_text(receipt, "")
+        for receipt, content in receipts.items():
+            write_text(receipt, content)
 
 
 def _existing(client: Any, experiment: str) -> Iterator[Any]:

@@ -33,12 +33,13 @@ def without_password(text: str) -> str:
     return re.sub(r"://[^/\s]*@", "://", text)
 
 
-def receipt(tracking: Tracking, *content: object) -> Path:
-    return RECEIPTS / digest(tracking.uri, tracking.experiment, *content)
+def receipt(tracking: Tracking, target: str) -> Path:
+    """Holds a digest of the results that were last logged for a target."""
+    return RECEIPTS / digest(tracking.uri, tracking.experiment, target)
 
 
-def is_logged(tracking: Tracking, proof: Path) -> bool:
-    return proof.exists() and (tracking.uri is not None or EMBEDDED.exists())
+def is_logged(tracking: Tracking, proof: Path, content: str) -> bool:
+    return proof.exists() and proof.read_text() == content and (tracking.uri is not None or EMBEDDED.exists())
 
 
 def connect(tracking: Tracking) -> Any:

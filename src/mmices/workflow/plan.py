@@ -7,7 +7,7 @@ from mmices.config.loading import load_config
 from mmices.config.models import Baseline
 from mmices.config.schema import Config
 from mmices.errors import InputError
-from mmices.files import RESULTS
+from mmices.files import RESULTS, digest
 from mmices.targets.catalogue import find_targets
 from mmices.targets.declaration import Target
 from mmices.tracking.store import is_logged, receipt
@@ -103,11 +103,11 @@ class Plan:
         batches = [job for job in self.inputs.jobs.values() if job.rule == "score"]
         for job in batches if len(batches) > 1 else ():
             scores = [path for call in job.calls for path in call["outputs"]]
-            call = {"tracking": tracking, "scores": scores, "sheaves": [], "receipts": []}
+            call = {"tracking": tracking, "scores": scores, "sheaves": [], "receipts": {}}
             early.add(self.inputs.add("track", job.about, call, scores))
         scored = [target for target in self.targets if target.needs_scores]
-        receipts = [receipt(tracking, list(map(self._at.scores, target.cells))) for target in scored]
-        if not all(is_logged(tracking, proof) for proof in receipts):
+        receipts = {receipt(tracking, one.name): digest(list(map(self._at.scores, one.cells))) for one in scored}
+        if not all(is_logged(tracking, *entry) for entry in receipts.items()):
             scores, sheaves = list(map(self._at.scores, self.cells)), [sheaf(self.inputs, target) for target in scored]
             call = {"tracking": tracking, "scores": scores, "sheaves": sheaves, "receipts": receipts}
             self.inputs.add("track", "all results", call, scores).after |= early
