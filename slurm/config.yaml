@@ -5,6 +5,7 @@ local-cores: 4
 retries: 2
 keep-going: true
 latency-wait: 90
+slurm-keep-successful-logs: true
 # squeue works with and without accounting; sacct, the plugin's default, never sees a job end without it.
 slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 5

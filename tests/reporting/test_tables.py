@@ -9,7 +9,7 @@ from mmices.cells import Cell, View
 from mmices.config.loading import load_config
 from mmices.reporting import score_tables
 from mmices.reporting.entries import Entry, Sheaf
-from mmices.reporting.sheets import Box, Sheet, comma_separated, latex, markdown
+from mmices.reporting.sheets import Box, Sheet, comma_separated, latex, latex_text, markdown
 from mmices.targets.published import follows_paper, is_full_size
 from tests.goldens import spec
 from tests.project import read_lines, table, write_dataset, write_lines
@@ -84,6 +84,7 @@ def test_users_text_stays_text():
         r"{[}a\textbar{}b{]} \textless{}i\textgreater{} \textbackslash{}input\{x\} \& \$1 \#\textasciitilde{}"
         in latex(sheet)
     )
+    assert latex_text("a\x10\ufffd") == "a??"
     assert r"50\% of a\_b" in latex(sheet)
     assert next(csv.reader(io.StringIO(comma_separated([["=1+1", -1.5, "a,b"]])))) == ["'=1+1", "-1.5", "a,b"]
 

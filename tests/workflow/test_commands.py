@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 
 from mmices.cli import app
 from mmices.errors import InputError
+from mmices.inference.store import Shelf
+from mmices.results import read_result
 from tests.goldens import CASES, GOLDENS, expected, golden, requests, spec
 from tests.project import mmices, write_lines
 
@@ -89,6 +91,9 @@ def test_results_stored_in_format_1_open_whole():
     by_file = [row for file in Path("results/scores").iterdir() for row in call("predictions", file)]
     assert [{key: row[key] for key in wanted[0]} for row in by_name] == wanted
     assert len(by_file) == len(wanted)
+    [chunk] = Path("results/predictions").glob("*/*")
+    found = Shelf(chunk.parent, "0", "g", {}).find(read_result(chunk)[0]["key"].to_pylist())
+    assert sorted(one.text for one in found.values()) == sorted(row["generation"] for row in wanted if row["model"] == "tiny")
 
 
 def test_an_error_is_one_line_on_standard_error():

@@ -1,6 +1,5 @@
 """The engines behind one interface."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -75,8 +74,7 @@ def reference_engine(family: Family) -> Engine:
 
 
 def open_engine(family: Family, images: Path) -> Engine:
-    if family.obstacle and family.model.engine == "fast":
-        print(f"The fast engine has no support for {family.obstacle}; using the reference engine.", file=sys.stderr)
+    family.announce_fallback()
     return FastEngine(family, images) if family.engine == "fast" else reference_engine(family)
 
 

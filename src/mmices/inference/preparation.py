@@ -11,7 +11,9 @@ from mmices.prompts.files import longest_prompts, pictures_used
 
 def check_model(subject: Subject) -> None:
     try:
-        subject.family().network.check()
+        family = subject.family()
+        family.network.check()
+        family.announce_fallback()
     except InputError as error:
         raise InputError(f"model '{subject.name}': {error}") from None
 

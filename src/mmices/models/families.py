@@ -1,5 +1,6 @@
 """Pairing a model's config with its family's prompter and network. Heavy libraries load only when needed."""
 
+import sys
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -71,6 +72,10 @@ class Family:
     @property
     def engine(self) -> str:
         return "reference" if self.obstacle else self.model.engine
+
+    def announce_fallback(self) -> None:
+        if self.engine != self.model.engine:
+            print(f"The fast engine has no support for {self.obstacle}; using the reference engine.", file=sys.stderr)
 
     @cached_property
     def prompter(self) -> "Prompter":

@@ -83,7 +83,7 @@ def choices(sheaf: Sheaf, queries: int) -> tuple[list[dict[str, Sample]], str]:
 
 
 def write_choices(sheaf: Sheaf) -> None:
-    queries, source = choices(sheaf, 5)
+    queries, source = choices(sheaf, 3)
     blocks = [
         [
             [

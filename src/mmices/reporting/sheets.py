@@ -53,7 +53,8 @@ def markdown_text(text: str) -> str:
 
 
 def latex_text(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+    readable = re.sub(r"[\x00-\x1f\x7f-\x9f\ufffd]", "?", " ".join(text.split()))  # broken output would stop LaTeX
+    return "".join(_LATEX.get(character, character) for character in readable)
 
 
 def markdown(sheet: Sheet) -> str:
@@ -99,7 +100,7 @@ def latex(sheet: Sheet) -> str:
     caption = latex_text(" ".join([f"{sheet.title}.", *sheet.notes]))
     body = "\\midrule\n".join("".join(line(map(box, row)) for row in block) for block in sheet.blocks)
     return (
-        f"\\begin{{table}}\n\\centering\\footnotesize\n\\caption{{{caption}}}\n"
+        f"\\begin{{table}}\n\\centering\\footnotesize\n\\caption{{{caption}}}\\smallskip\n"
         f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n{line(map(latex_text, sheet.header))}\\midrule\n{body}"
         "\\bottomrule\n\\end{tabular}\n\\end{table}\n"
     )
