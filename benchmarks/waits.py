@@ -29,5 +29,4 @@ def run(options: Namespace) -> None:
 
     [scores] = Path("results/scores").iterdir()
     copies = [shutil.copy(scores, Path(f"{number}.{number:032}.parquet")) for number in range(3000)]
-    for name in ("Logging 3,000 runs", "Logging them again"):
-        show(name, seconds(lambda: log_results(Tracking(experiment="bench"), copies, [], {})))
+    show("Logging 3,000 runs", seconds(lambda: log_results(Tracking(experiment="bench"), copies, [], {})))

@@ -12,6 +12,10 @@ import psutil
 import torch
 from torch import Tensor, nn
 
+# oneDNN keeps a kernel for each shape that it meets, and every batch brings new ones; 1,024 of them take gigabytes.
+for _capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_capacity, "64")
+
 Item = TypeVar("Item")
 Ready = TypeVar("Ready")
 

@@ -93,7 +93,9 @@ def test_results_stored_in_format_1_open_whole():
     assert len(by_file) == len(wanted)
     [chunk] = Path("results/predictions").glob("*/*")
     found = Shelf(chunk.parent, "0", "g", {}).find(read_result(chunk)[0]["key"].to_pylist())
-    assert sorted(one.text for one in found.values()) == sorted(row["generation"] for row in wanted if row["model"] == "tiny")
+    assert sorted(one.text for one in found.values()) == sorted(
+        row["generation"] for row in wanted if row["model"] == "tiny"
+    )
 
 
 def test_an_error_is_one_line_on_standard_error():
