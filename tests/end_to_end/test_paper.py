@@ -82,7 +82,7 @@ def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty
 
             def job_at_work():
                 assert run.poll() is None, Path("log").read_text()[-5000:]
-                logs = (folder / ".snakemake/slurm_logs/rule_infer").rglob("*.log")
+                logs = (folder / ".snakemake/slurm_logs/rule_run_infer").rglob("*.log")
                 return next(
                     (
                         file.stem
@@ -103,7 +103,7 @@ def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty
         assert retry[3] != memory
         assert retry[4] != limit
         assert {job[2] for job in submitted} == {"gpu"}
-        assert {job[5].split("_")[1] for job in submitted} == {"features", "images", "infer", "probe"}
+        assert {job[5].split("_")[2] for job in submitted} == {"features", "images", "infer", "probe"}
         logs = [file.read_text() for file in (folder / ".snakemake/slurm_logs").rglob("*.log")]
         assert max(text.count("[infer] ") for text in logs) == 1  # the script starts once per job, not once per task
         assert "a100:1" in output("scontrol", "show", "job", retry[0])

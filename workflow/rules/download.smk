@@ -1,4 +1,4 @@
-rule download:
+rule run_download:
     localrule: True
     input:
         session.inputs("download"),
@@ -8,7 +8,7 @@ rule download:
         "../scripts/run_download.py"
 
 
-rule weights:
+rule run_weights:
     localrule: True
     input:
         session.inputs("weights"),
@@ -18,7 +18,7 @@ rule weights:
         "../scripts/run_weights.py"
 
 
-rule environment:
+rule run_environment:
     localrule: True
     input:
         session.inputs("environment"),

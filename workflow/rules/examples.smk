@@ -1,4 +1,4 @@
-rule examples:
+rule run_examples:
     localrule: True
     input:
         session.inputs("examples"),

@@ -1,4 +1,4 @@
-rule check_model:
+rule run_check_model:
     localrule: True
     input:
         session.inputs("check_model"),
@@ -8,7 +8,7 @@ rule check_model:
         "../scripts/run_check_model.py"
 
 
-rule check_prompts:
+rule run_check_prompts:
     localrule: True
     input:
         session.inputs("check_prompts"),
@@ -18,7 +18,7 @@ rule check_prompts:
         "../scripts/run_check_prompts.py"
 
 
-rule images:
+rule run_images:
     input:
         session.inputs("images"),
     output:
@@ -30,7 +30,7 @@ rule images:
         "../scripts/run_images.py"
 
 
-rule infer:
+rule run_infer:
     input:
         session.inputs("infer"),
     output:
@@ -42,7 +42,7 @@ rule infer:
         "../scripts/run_infer.py"
 
 
-rule baseline:
+rule run_baseline:
     localrule: True
     input:
         session.inputs("baseline"),
@@ -52,7 +52,7 @@ rule baseline:
         "../scripts/run_infer.py"
 
 
-rule collect:
+rule run_collect:
     localrule: True
     input:
         session.inputs("collect"),
@@ -63,7 +63,7 @@ rule collect:
         "../scripts/run_collect.py"
 
 
-rule probe:
+rule run_probe:
     input:
         session.inputs("probe"),
     output:
@@ -75,7 +75,7 @@ rule probe:
         "../scripts/run_probe.py"
 
 
-rule compare:
+rule run_compare:
     input:
         session.inputs("compare"),
     output:

@@ -1,4 +1,4 @@
-rule check_scoring:
+rule run_check_scoring:
     localrule: True
     input:
         session.inputs("check_scoring"),
@@ -8,7 +8,7 @@ rule check_scoring:
         "../scripts/run_check_scoring.py"
 
 
-rule score:
+rule run_score:
     localrule: True
     input:
         session.inputs("score"),
@@ -19,7 +19,7 @@ rule score:
         "../scripts/run_score.py"
 
 
-rule draw:
+rule run_draw:
     localrule: True
     input:
         session.inputs("draw"),
@@ -30,7 +30,7 @@ rule draw:
         "../scripts/run_draw.py"
 
 
-rule track:
+rule run_track:
     localrule: True
     input:
         session.inputs("track"),

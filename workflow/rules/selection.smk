@@ -1,4 +1,4 @@
-rule check_selection:
+rule run_check_selection:
     localrule: True
     input:
         session.inputs("check_selection"),
@@ -8,7 +8,7 @@ rule check_selection:
         "../scripts/run_check_selection.py"
 
 
-rule features:
+rule run_features:
     input:
         session.inputs("features"),
     output:
@@ -20,7 +20,7 @@ rule features:
         "../scripts/run_features.py"
 
 
-rule select:
+rule run_select:
     localrule: True
     input:
         session.inputs("select"),
@@ -31,7 +31,7 @@ rule select:
         "../scripts/run_select.py"
 
 
-rule prompts:
+rule run_prompts:
     localrule: True
     input:
         session.inputs("prompts"),

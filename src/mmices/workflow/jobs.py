@@ -62,9 +62,10 @@ def perform(function: Callable[..., None], snakemake: Any) -> None:
     """Call a stage's function with each set of arguments on the job's ticket, converted to its annotated types."""
     from pydantic import validate_call
 
-    place = snakemake.rule, snakemake.wildcards.label, snakemake.wildcards.run
+    rule = snakemake.rule.removeprefix("run_")  # the prefix leaves plain words free for experiments
+    place = rule, snakemake.wildcards.label, snakemake.wildcards.run
     content, failure = read_ticket(*place), ticket(*place).with_suffix(".error")
-    print(f"[{snakemake.rule}] {content['about']}", file=sys.stderr, flush=True)
+    print(f"[{rule}] {content['about']}", file=sys.stderr, flush=True)
     # SLURM ends a job with SIGTERM; as an exception it lets finished work be written out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
@@ -76,7 +77,7 @@ def perform(function: Callable[..., None], snakemake: Any) -> None:
         message = explain(error)
         text = (
             f"{content['about']}: {message}"
-            if message and snakemake.rule in _NEEDS_CONTEXT
+            if message and rule in _NEEDS_CONTEXT
             else message or traceback.format_exc()
         )
         try:

@@ -159,6 +159,8 @@ class NodeSession:
 
 def _command() -> str:
     """As the user can type it: an environment that was never activated is not on the PATH."""
+    if launcher := os.environ.get("MMICES_LAUNCHER"):
+        return f"{launcher} mmices"
     return "mmices" if shutil.which("mmices") else os.path.relpath(Path(sys.executable).with_name("mmices"))
 
 
