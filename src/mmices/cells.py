@@ -107,7 +107,7 @@ def describe(config: Config, cell: Cell, encoders: Encoders) -> Cell:
     return replace(
         cell,
         k=cell.k if uses.k else None,
-        order=None if order == uses.order or method.base in ("random", "fixed") else order,
+        order=None if method.base in ("random", "fixed") else order,
         one_per_image=cell.one_per_image or method.one_per_image,
         draft_shots=cell.draft_shots if drafted else None,
         image_encoder=(encoders.image or config.encoders.image) if uses.image else None,
@@ -123,8 +123,9 @@ def distinct(config: Config, described: Cell, seed: int) -> Cell:
         cell = Cell(cell.model, cell.view, "random", 0, "standard" if imageless else cell.setting)
     if cell.k is not None and cell.k < cell.shots:
         raise InputError(f"{cell.name}: k ({cell.k}) is below the number of shots ({cell.shots})")
-    seeded = traits(config.methods[cell.method]).seed or cell.order == "shuffled" or cell.setting in _SEEDED_SETTINGS
-    return replace(cell, seed=seed if seeded else None)
+    uses = traits(config.methods[cell.method])
+    seeded = uses.seed or cell.order == "shuffled" or cell.setting in _SEEDED_SETTINGS
+    return replace(cell, seed=seed if seeded else None, order=None if cell.order == uses.order else cell.order)
 
 
 def draft_of(cell: Cell) -> Cell | None:

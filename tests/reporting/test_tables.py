@@ -1,16 +1,19 @@
 import csv
 import io
+import json
 from pathlib import Path
 from statistics import fmean, stdev
 
 import pytest
+from pydantic import TypeAdapter
 
 from mmices.cells import Cell, View
 from mmices.config.loading import load_config
-from mmices.reporting import score_tables
+from mmices.reporting import browser, score_tables
 from mmices.reporting.entries import Entry, Sheaf
 from mmices.reporting.sheets import Box, Sheet, comma_separated, latex, latex_text, markdown
 from mmices.targets.published import follows_paper, is_full_size
+from mmices.workflow.drawings import sheaf
 from tests.goldens import spec
 from tests.project import read_lines, table, write_dataset, write_lines
 
@@ -68,6 +71,27 @@ def test_the_best_is_bold_and_unsupported_or_degenerate_results_are_marked(telli
     assert r"\textbf{100.00}" in Path("results/tables/try.tex").read_text()
 
 
+def test_a_method_is_compared_with_the_baseline_in_the_same_order(project):
+    orders = ["nearest-first", "nearest-last"]
+    project.experiment.update(models=["copy-last"], methods=["rices", "mmices"], order=orders)
+    project.run()
+    compared = [(row["order"], row["baseline"]) for row in table() if row["method"] == "mmices"]
+    assert compared == [(order, f"RICES, {order}") for order in orders]
+
+
+def test_the_reports_browser_keeps_to_its_budget_and_favours_short_prompts(project, monkeypatch):
+    write_dataset(query_images=40)
+    project.experiment.update(models=["copy-last"], shots=[4, 16])
+    project.run()
+    sheaves = [TypeAdapter(Sheaf).validate_python(sheaf(plan.inputs, plan.targets[0])) for plan in [project.plan()]]
+    whole = len(json.dumps(browser.browser_data(sheaves)))
+    monkeypatch.setattr(browser, "BUDGET", whole // 2)
+    data = browser.browser_data(sheaves)
+    assert len(json.dumps(data)) < 1.05 * browser.BUDGET
+    short, long = (len(group["queries"]) for group in data["groups"])
+    assert short > 2 * long > 0
+
+
 def test_every_output_says_that_it_is_a_subset(project):
     project.experiment.update(models=["copy-last"], max_queries=4)
     project.run()
@@ -122,8 +146,8 @@ def test_ours_stands_beside_the_papers_only_at_full_size(project, monkeypatch):
     project.experiment.update(models=["of-9b"], datasets=["okvqa"], shots=[4])
     plan = project.plan()
     project.run()
-    sheaf = Sheaf("table1", "Title", [Entry(LABEL, [plan.inputs.at.scores(plan.cells[0])], follows_paper=True)])
-    [facts] = score_tables.ScoreTable(sheaf).results[0].facts
+    one = Sheaf("table1", "Title", [Entry(LABEL, [plan.inputs.at.scores(plan.cells[0])], follows_paper=True)])
+    [facts] = score_tables.ScoreTable(one).results[0].facts
     real_data, real_weights = {"data": {"support": 9009, "queries": 5046}}, {"run": {"weight_bytes": 19e9}}
     assert [is_full_size(facts | change) for change in (real_data, real_weights, real_data | real_weights)] == [
         False,
@@ -132,9 +156,9 @@ def test_ours_stands_beside_the_papers_only_at_full_size(project, monkeypatch):
     ]
     with monkeypatch.context() as full:
         full.setattr(score_tables, "is_full_size", lambda facts: True)
-        score_tables.write_score_table(sheaf)
+        score_tables.write_score_table(one)
     [row] = table("table1.vs-paper")
     assert (row["paper_table"], row["paper_mean"]) == ("1", "39.62")
     assert float(row["difference"]) == pytest.approx(facts["score"] - 39.62, abs=1e-4)
-    score_tables.write_score_table(sheaf)
+    score_tables.write_score_table(one)
     assert not list(Path("results/tables").glob("*vs-paper*"))

@@ -1,6 +1,7 @@
 """The numbers that a target shows, read from the score files of their cells."""
 
 from dataclasses import dataclass, replace
+from operator import eq
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -41,6 +42,7 @@ class Result:
         self.images: NDArray[np.integer] = tables[0]["image"].to_numpy()
         self.scores: NDArray[np.float64] = np.mean([table["score"].to_numpy() for table in tables], axis=0)
         self.metric: str = facts[0]["metric"]
+        self.options = facts[0]["order"], entry.label.k, entry.label.draft_shots
         self.mean = self.average("score")
         self.deviation = stdev(one["score"] for one in facts) if len(facts) > 1 else None
         self.warning: str | None = next((one["warning"] for one in facts if one["warning"]), None)
@@ -72,12 +74,7 @@ def baselines(results: list[Result], method: str | None) -> list[Result | None]:
                 other for other in near if other.label == replace(label, setting="standard") and other is not result
             ]
         # Prefer the variant of the baseline that holds the other options equal.
-        fields = ("order", "k", "draft_shots")
-        return max(
-            options,
-            key=lambda other: sum(getattr(other.label, name) == getattr(label, name) for name in fields),
-            default=None,
-        )
+        return max(options, key=lambda other: sum(map(eq, other.options, result.options)), default=None)
 
     found = map(partner, results)
     return [
