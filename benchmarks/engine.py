@@ -13,9 +13,9 @@ from benchmarks.material import scaled
 from benchmarks.measuring import ratio, seconds
 from mmices.engine.decoder import Decoder
 from mmices.engine.planner import batches
-from mmices.engine.run import Batch, token_budget
+from mmices.engine.run import Batch, in_order, token_budget
 from mmices.hardware import best_device, device_name, ready
-from mmices.inference.engines import FastEngine, in_order
+from mmices.inference.engines import FastEngine
 from mmices.models.families import Family
 from mmices.models.text.prompter import Request
 from mmices.prompts.prompt import Prompt

@@ -10,7 +10,8 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from benchmarks.material import prompts_of_bench, run_bench, scaled, write_config
 from benchmarks.measuring import ratio, seconds
 from mmices.config.loading import load_config
-from mmices.inference.engines import FastEngine, in_order
+from mmices.engine.run import in_order
+from mmices.inference.engines import FastEngine
 from mmices.inference.reference.plain import TransformersEngine
 from mmices.models.text.prompter import Request
 from mmices.results import IMAGE_CACHE

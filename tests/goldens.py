@@ -11,9 +11,9 @@ from pydantic import TypeAdapter
 
 from mmices.config.models import NeuralModel
 from mmices.download.weights import resolve
-from mmices.engine.run import Batch, generate
+from mmices.engine.run import Batch, generate, in_order
 from mmices.images import identify
-from mmices.inference.engines import FastEngine, in_order
+from mmices.inference.engines import FastEngine
 from mmices.models.families import Family, parts
 from mmices.prompts.prompt import Prompt, Shown
 

@@ -58,7 +58,3 @@ def read_result(path: Path, columns: Sequence[str] | None = None) -> tuple["pa.T
             return file.read(columns, use_threads=False), facts
     except pa.ArrowInvalid as error:
         raise InputError(f"{path} is damaged ({error}). Delete it, and it will be made again.") from None
-
-
-def read_facts(path: Path) -> dict[str, Any]:
-    return read_result(path, [])[1]

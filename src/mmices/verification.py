@@ -14,11 +14,12 @@ import torch
 
 from mmices.datasets.examples import Examples
 from mmices.draws import lot
+from mmices.engine.run import in_order
 from mmices.engine.sequence import Generation
 from mmices.errors import InputError
 from mmices.files import write_text
 from mmices.hardware import dtype_name
-from mmices.inference.engines import Engine, FastEngine, dtype_of, in_order, reference_engine
+from mmices.inference.engines import Engine, FastEngine, dtype_of, reference_engine
 from mmices.inference.work import Assignment, Subject
 from mmices.metrics.scorers import Scoring
 from mmices.metrics.stage import query_scorer

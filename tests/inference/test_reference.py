@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from mmices.engine.run import in_order
 from mmices.errors import InputError
-from mmices.inference.engines import in_order, reference_engine
+from mmices.inference.engines import reference_engine
 from mmices.models.networks import open_flamingo
 from tests.goldens import INTERVALS, NAMES, expected, family_of, requests, spec
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from mmices.inference.engines import FastEngine, in_order, open_engine, reference_engine
+from mmices.engine.run import in_order
+from mmices.inference.engines import FastEngine, open_engine, reference_engine
 from mmices.models.text.prompter import Request
 from tests.goldens import CASES, family_of, picture, prompt, runner_of
 

@@ -1,6 +1,6 @@
 """Running prompts through a decoder, batch by batch."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -100,6 +100,12 @@ def run_batches(
         yield list(zip(indices, split_on_out_of_memory(attempt, indices), strict=True))
 
 
+def in_order(finished: Iterable[list[tuple[int, Result]]]) -> list[Result]:
+    """The results of batches that finish in any order, by their prompts' positions."""
+    found = dict(entry for batch in finished for entry in batch)
+    return [found[index] for index in range(len(found))]
+
+
 def generate(
     decoder: Decoder, prompts: Sequence[Tokens], features: Features, decoding: Decoding, budget: int | None = None
 ) -> Iterator[list[tuple[int, Generation]]]:
@@ -118,5 +124,4 @@ def last_states(decoder: Decoder, prompts: Sequence[Tokens], features: Features)
         hidden, weights = hidden.float().cpu(), batch.cache.tips().weights(queries, batch.cache.layers[-1][0]).cpu()
         return [(hidden[index], weights[index, batch.tree.columns[index]]) for index in range(len(hidden))]
 
-    found = dict(entry for batch in run_batches(decoder, prompts, features, 1, observe) for entry in batch)
-    return [found[index] for index in range(len(prompts))]
+    return in_order(run_batches(decoder, prompts, features, 1, observe))

@@ -76,8 +76,3 @@ def reference_engine(family: Family) -> Engine:
 def open_engine(family: Family, images: Path) -> Engine:
     family.announce_fallback()
     return FastEngine(family, images) if family.engine == "fast" else reference_engine(family)
-
-
-def in_order(finished: Finished) -> list[Generation]:
-    found = dict(entry for batch in finished for entry in batch)
-    return [found[index] for index in range(len(found))]

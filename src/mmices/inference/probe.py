@@ -13,11 +13,11 @@ from tqdm import tqdm
 
 from mmices.datasets.examples import Examples
 from mmices.draws import subset
-from mmices.engine.run import last_states
+from mmices.engine.run import in_order, last_states
 from mmices.engine.sequence import Tokens
 from mmices.files import write_text
 from mmices.inference.answering import image_cache
-from mmices.inference.engines import FastEngine, in_order
+from mmices.inference.engines import FastEngine
 from mmices.inference.work import Subject
 from mmices.prompts.files import PromptSet, read_prompt
 from mmices.prompts.prompt import Prompt

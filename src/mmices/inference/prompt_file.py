@@ -60,7 +60,8 @@ def generate_file(path: Path, model: NeuralModel) -> Iterator[dict[str, Any]]:
 
     from tqdm import tqdm
 
-    from mmices.inference.engines import in_order, open_engine
+    from mmices.engine.run import in_order
+    from mmices.inference.engines import open_engine
     from mmices.inference.reference.environment import build_environment
 
     if isinstance(model, OpenFlamingo) and family.engine == "reference":
@@ -72,5 +73,5 @@ def generate_file(path: Path, model: NeuralModel) -> Iterator[dict[str, Any]]:
             for batch in engine.generate(requests[block], tokens[block], prompter.decoding(experiment=False)):
                 finished.append(batch)
                 bar.update(len(batch))
-            for request, generation in zip(requests[block], in_order(iter(finished)), strict=True):
+            for request, generation in zip(requests[block], in_order(finished), strict=True):
                 yield {"id": request.id, "text": prompter.decode(generation.tokens), "tokens": generation.tokens}
