@@ -2,15 +2,35 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
-from mmices.workflow.jobs import marker
-from mmices.workflow.session import NodeSession, Session, gpu_resources
+from mmices.workflow.lookup import code_in_path
+from mmices.workflow.resources import gpu_resources
+from mmices.workflow.session import NodeSession, Session
 
 session = NodeSession() if workflow.remote_exec else Session(workflow)
+find = session.find  # the functions from a job's wildcards to its files and arguments
+
+# A fingerprint covers the config, code and files behind an output, so an output that exists is current.
+FINGERPRINT = "[0-9a-f]{16}"
+NAME = "[^/]+"
 
 
 wildcard_constraints:
-    label=r"[A-Za-z0-9-]+",
-    run=r"[0-9a-f]+",
+    fingerprint=FINGERPRINT,
+    batch=FINGERPRINT,
+    weights=FINGERPRINT,
+    code=FINGERPRINT,
+    dataset=NAME,
+    model=NAME,
+    method=NAME,
+    setting=NAME,
+    cell=NAME,
+    target=NAME,
+    encoder="[A-Za-z0-9-]+",
+    modality="image|text",
+    purpose="verify|adopt",
+    k=r"\d+|all",
+    shots=r"\d+",
+    shard=r"\d+",
 
 
 rule help:
@@ -18,15 +38,17 @@ rule help:
     localrule: True
     params:
         text=lambda wildcards: session.overview,
+    log:
+        "logs/help.log",
     shell:
-        "printf '%s\\n' {params.text:q}"
+        "printf '%s\\n' {params.text:q} | tee {log:q}"
 
 
 include: "workflow/rules/download.smk"
-include: "workflow/rules/examples.smk"
 include: "workflow/rules/selection.smk"
 include: "workflow/rules/inference.smk"
 include: "workflow/rules/results.smk"
+include: "workflow/rules/examination.smk"
 include: "workflow/rules/targets.smk"
 
 

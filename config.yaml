@@ -33,16 +33,6 @@ encoders:
   image: ViT-L-14-quickgelu/openai
   text: sentence-transformers/sentence-t5-base
 
-methods:
-  random: {base: random}
-  rices: {base: rices}
-  text: {base: text}
-  mmices: {base: mmices}
-  text-image: {base: text-image}
-  fixed: {base: fixed}
-  weighted: {base: weighted}
-  mmr: {base: mmr}
-
 models:
   of-3b:
     family: open_flamingo

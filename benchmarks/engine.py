@@ -11,14 +11,13 @@ from torch import Tensor, nn
 
 from benchmarks.material import scaled
 from benchmarks.measuring import ratio, seconds
+from mmices.backends.engines.fast import FastEngine
 from mmices.engine.decoder import Decoder
 from mmices.engine.planner import batches
 from mmices.engine.run import Batch, in_order, token_budget
 from mmices.hardware import best_device, device_name, ready
-from mmices.inference.engines import FastEngine
-from mmices.models.families import Family
-from mmices.models.text.prompter import Request
-from mmices.prompts.prompt import Prompt
+from mmices.models.model import Model
+from mmices.prompts.prompt import Prompt, Request
 
 ON_GPU = best_device().type == "cuda"
 
@@ -46,8 +45,8 @@ class _WholeLastLayer(Decoder):
 class Contest:
     """One model on both sides. Nothing ends a generation early, so both generate the same number of tokens."""
 
-    def __init__(self, name: str, family: Family, prompts: dict[int, list[Prompt]]) -> None:
-        self.name, self.prompter, self.engine = name, family.prompter, FastEngine(family, Path(name, "images"))
+    def __init__(self, name: str, model: Model, prompts: dict[int, list[Prompt]]) -> None:
+        self.name, self.prompter, self.engine = name, model.prompter, FastEngine(model, Path(name, "images"))
         self.decoding = replace(self.prompter.decoding(experiment=False), stops=())
         counts = {shots: len(found) if ON_GPU else {4: 64}.get(shots, 20) for shots, found in prompts.items()}
         self.requests = {

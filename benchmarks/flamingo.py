@@ -7,12 +7,12 @@ from pathlib import Path
 
 from benchmarks.engine import Contest, depth_cut, texts_of
 from benchmarks.material import random_prompts
+from mmices.backends.engines.open_flamingo import OriginalEngine
+from mmices.backends.environment import build_environment
 from mmices.config.loading import load_config
-from mmices.inference.reference.bridge import OriginalEngine
-from mmices.inference.reference.environment import build_environment
 from mmices.models.networks import flamingo_layers
 from mmices.targets.catalogue import find_targets
-from tests.goldens import family_of
+from tests.goldens import model_of
 from tests.real_sizes import write_open_flamingo
 
 TARGETS = {"of-3b": (8, None), "of-4b": (7, 12), "of-9b": (4.5, None)}
@@ -23,22 +23,22 @@ class _ShallowOriginal(OriginalEngine):
 
 
 def run(options: Namespace) -> None:
-    build_environment()
+    build_environment("envs/open_flamingo.txt")
     prompts, cut, depth = random_prompts(options), depth_cut(options), flamingo_layers.PERCEIVER_DEPTH
     flamingo_layers.PERCEIVER_DEPTH = max(1, depth // cut)
     os.environ["PERCEIVER_DEPTH"] = str(flamingo_layers.PERCEIVER_DEPTH)
     for name, targets in TARGETS.items():
         entry = write_open_flamingo(name, Path(name), texts_of(prompts, "Question:{} Short answer:{}"), cut)
-        family = family_of(entry | {"dtype": options.dtype})
-        contest = Contest(name, family, prompts)
-        original = _ShallowOriginal(family, contest.engine.dtype)
+        model = model_of(entry | {"dtype": options.dtype})
+        contest = Contest(name, model, prompts)
+        original = _ShallowOriginal(model, Path())
         contest.race(
             lambda requests, original=original, decoding=contest.decoding: original.run(requests, decoding), *targets
         )
         geometry = contest.engine.decoder.geometry
         contest.prefill(
             contest.engine.decoder.parameters
-            - 2 * family.prompter.tokenizer.get_vocab_size() * geometry.heads * geometry.head_width
+            - 2 * model.prompter.tokenizer.get_vocab_size() * geometry.heads * geometry.head_width
         )
         del contest, original
         shutil.rmtree(name)

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.jobs import run_jobs
+from benchmarks.jobs import run_rules
 from benchmarks.measuring import mmices
 from benchmarks.selection import clustered
+from mmices.config.loading import load_config
 from mmices.datasets.examples import Examples
-from mmices.workflow.jobs import Job
+from mmices.workflow.requests import make_plan
 
 _rng = random.Random(0)
 _WORDS = ["".join(_rng.choices("abcdefghilmnoprstu", k=_rng.randint(3, 8))) for _ in range(20_000)]
@@ -82,14 +83,15 @@ def _write_datasets() -> None:
         _write(Path(f"gqa/{side}_balanced_questions.json"), "{", items, "}")
 
 
-def _random_features(job: Job) -> None:
-    for call in job.calls:
-        count, rng = len(Examples(call["examples"]).distinct(f"{call['kind']}_row")), np.random.default_rng(2)
-        call["output"].parent.mkdir(parents=True, exist_ok=True)
-        np.save(
-            call["output"],
-            np.concatenate([clustered(rng, min(50_000, count - start)) for start in range(0, count, 50_000)]),
-        )
+def _write_random_features(targets: list[str]) -> None:
+    """Where the workflow would put the encoders' own."""
+    plan = make_plan(load_config([Path("my.yaml")]), targets)
+    for file, cell in plan.missing_features.items():
+        modality = file.name.partition(".")[0]
+        count = len(Examples(plan.paths.examples(cell.view)).distinct(f"{modality}_row"))
+        rng = np.random.default_rng(2)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        np.save(file, np.concatenate([clustered(rng, min(50_000, count - start)) for start in range(0, count, 50_000)]))
 
 
 def run(options: Namespace) -> None:
@@ -99,10 +101,14 @@ def run(options: Namespace) -> None:
         json.dumps({"datasets": datasets, "paper": {"models": ["majority-vote"], "datasets": list(datasets)}})
     )
     tables = ["table8", "table10", "table12", "table18", "table21", "table23"]  # between them, every kind of prompt
-    for rule, (time, memory) in run_jobs(tables, {"features": _random_features, "weights": lambda job: None}).items():
+    measured = run_rules(tables, ["read_dataset"])
+    _write_random_features(tables)
+    measured |= run_rules(tables, ["select", "write_prompts", "infer_locally", "score"])
+    mmices("run", *tables, "--configfile", "my.yaml")
+    for rule, (time, memory) in measured.items():
         print(f"{rule}: {time:.0f} s, at most {memory:.1f} GB (target 6 GB)", flush=True)
     sizes = {
-        folder: sum(file.stat().st_size for file in Path("results", folder).iterdir())
+        folder: sum(file.stat().st_size for file in Path("results", folder).rglob("*.parquet"))
         for folder in ("work/prompts", "generations", "scores")
     }
     print("; ".join(f"{folder}: {size / 1e6:,.0f} MB" for folder, size in sizes.items()))

@@ -7,22 +7,22 @@ import torch
 
 from benchmarks.engine import Contest, depth_cut, texts_of
 from benchmarks.material import random_prompts
-from mmices.inference.reference.plain import TransformersEngine
-from mmices.models.text.prompter import Request
-from tests.goldens import family_of
+from mmices.backends.engines.transformers import TransformersEngine
+from mmices.prompts.prompt import Request
+from tests.goldens import model_of
 from tests.real_sizes import write_idefics
 
 
 def run(options: Namespace) -> None:
     prompts = random_prompts(options)
     entry = write_idefics(Path("idefics"), texts_of(prompts, "Image:Question: {} Answer: {}\n"), depth_cut(options))
-    family = family_of(entry | {"dtype": options.dtype})
-    contest = Contest("idefics-9b", family, prompts)
-    plain, images = TransformersEngine(family, contest.engine.dtype), contest.engine.images
-    plain.model.config.use_resampler = False  # the features have been through it
+    model = model_of(entry | {"dtype": options.dtype})
+    contest = Contest("idefics-9b", model, prompts)
+    plain, images = TransformersEngine(model, Path()), contest.engine.images
+    plain.network.config.use_resampler = False  # the features have been through it
 
     def baseline(requests: list[Request]) -> None:
-        tokens = family.prompter.encode(requests)
+        tokens = model.prompter.encode(requests)
         ids, mask, seen = (
             torch.nn.utils.rnn.pad_sequence(
                 [torch.as_tensor(row) for row in rows], batch_first=True, padding_side="left"

@@ -10,9 +10,9 @@ from typing import Any
 from benchmarks.measuring import mmices, seconds
 from mmices.config.loading import load_config
 from mmices.datasets.examples import Examples
-from mmices.prompts.files import PromptRows, PromptSet
+from mmices.prompts.files import PromptRows
 from mmices.prompts.prompt import Prompt
-from mmices.workflow.plan import Plan
+from mmices.workflow.requests import make_plan
 
 
 def write_config(options: Namespace, models: dict[str, Any], **experiment: Any) -> None:
@@ -42,13 +42,12 @@ def run_bench() -> tuple[float, float]:
 
 def prompts_of_bench() -> dict[tuple[str, int], list[Prompt]]:
     """By method and shots, from the prompt files of a finished run."""
-    plan = Plan(load_config([Path("my.yaml")]), ["bench"])
-    examples, found = Examples(plan.inputs.at.examples(plan.cells[0].view)), {}
-    for cell in plan.cells:
-        plan.inputs.depths[plan.inputs.at.selection(cell)] = cell.demonstrations
-        wanted = PromptSet(**plan.inputs.prompts(cell))
-        found[cell.method, cell.shots] = PromptRows(examples, wanted.file, 0, examples.query_count).prompts(wanted)
-    return found
+    [batch] = make_plan(load_config([Path("my.yaml")]), ["bench"]).batches
+    examples = Examples(batch.content.examples)
+    return {
+        (cell.method, cell.shots): PromptRows(examples, wanted.file, 0, examples.query_count).prompts(wanted)
+        for cell, wanted in zip(batch.cells, batch.content.prompt_sets, strict=True)
+    }
 
 
 def random_prompts(options: Namespace) -> dict[int, list[Prompt]]:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from contextlib import chdir
 from pathlib import Path
 
-from benchmarks.jobs import run_jobs
+from benchmarks.jobs import run_rules
 from tests.goldens import spec
 from tests.project import read_lines, write_dataset, write_lines
 
@@ -33,5 +33,5 @@ def run(options: Namespace) -> None:
                 "slurm": {"job_minutes": 1e6},
             }
             Path("my.yaml").write_text(json.dumps(config))
-            time, memory = run_jobs(["bench"])["infer"]
+            time, memory = run_rules(["bench"], ["write_batch", "check_metric", "check_selection", "infer"])["infer"]
         print(f"{images * 24:,} prompts: inference took {time:.1f} s and {memory:.2f} GB", flush=True)

@@ -9,15 +9,15 @@ from io import StringIO
 from pathlib import Path
 
 from benchmarks.measuring import ratio, seconds
-from mmices.inference.reference.environment import build_environment, environment_folder
-from mmices.metrics.scorers import scorer
+from mmices.backends.environment import build_environment, environment_folder
+from mmices.metrics.metrics import METRICS
 from mmices.metrics.vqa import normalise
 
 COUNT = 26_280
 
 
 def run(options: Namespace) -> None:
-    build_environment()
+    build_environment("envs/open_flamingo.txt")
     rng = random.Random(0)
     # As in VQAv2: a few answers are very common, and many thousands are rare.
     words = ["yes", "no", "2", "the white one", *(f"thing-{number}, or so." for number in range(30_000))]
@@ -35,7 +35,7 @@ def run(options: Namespace) -> None:
         json.dumps([{"question_id": row, "answer": text} for row, text in enumerate(predictions)])
     )
 
-    theirs = runpy.run_path(str(environment_folder() / "open_flamingo/eval/vqa_metric.py"))
+    theirs = runpy.run_path(str(environment_folder("envs/open_flamingo.txt") / "open_flamingo/eval/vqa_metric.py"))
     with redirect_stdout(StringIO()):
         data = theirs["VQA"]("annotations.json", "questions.json")
         judge = theirs["VQAEval"](data, data.loadRes("results.json", "questions.json"))
@@ -44,7 +44,7 @@ def run(options: Namespace) -> None:
 
     def ours() -> None:
         normalise.cache_clear()
-        scores[:] = scorer("vqa", answers, [""] * COUNT, None)(predictions)
+        scores[:] = METRICS["vqa"].scorer(answers, [""] * COUNT, None)(predictions)
 
     ratio(
         f"{COUNT:,} answers",

@@ -6,7 +6,8 @@ from argparse import Namespace
 import numpy as np
 
 from benchmarks.measuring import process, ratio, seconds
-from mmices.selection.methods import Problem, choose
+from mmices.selection.method import Problem
+from mmices.selection.methods import METHODS
 from mmices.selection.pool import Pool, Space, unit
 
 QUERIES, QUERY_IMAGES, EXAMPLES, IMAGES, WIDTH = 26_280, 5_000, 443_757, 82_783, 768
@@ -65,7 +66,9 @@ def run(options: Namespace) -> None:
                 )
 
     for method, target in TARGETS.items():
-        ours = seconds(lambda method=method: choose(method, task), 1 if method == "text" else 2)
-        memory = process(sys.executable, "-c", f"from benchmarks.selection import *; choose('{method}', problem())")[1]
+        ours = seconds(lambda method=method: METHODS[method].choose(task), 1 if method == "text" else 2)
+        memory = process(
+            sys.executable, "-c", f"from benchmarks.selection import *; METHODS['{method}'].choose(problem())"
+        )[1]
         baseline = seconds(lambda method=method: authors(method)) * QUERIES / 64
         ratio(method, ours, baseline, target, f"[{memory:.1f} GB; the baseline ran 64 queries and is scaled]")

@@ -4,7 +4,7 @@ import os
 
 from open_flamingo.src import flamingo, helpers
 
-from mmices.inference.reference import original
+from mmices.backends.engines import original
 
 flamingo.PerceiverResampler = lambda dim: helpers.PerceiverResampler(dim=dim, depth=int(os.environ["PERCEIVER_DEPTH"]))
 original.serve()

@@ -9,13 +9,13 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from benchmarks.material import prompts_of_bench, run_bench, scaled, write_config
 from benchmarks.measuring import ratio, seconds
+from mmices.backends.engines.fast import FastEngine
+from mmices.backends.engines.transformers import TransformersEngine
 from mmices.config.loading import load_config
 from mmices.engine.run import in_order
-from mmices.inference.engines import FastEngine
-from mmices.inference.reference.plain import TransformersEngine
-from mmices.models.text.prompter import Request
+from mmices.models.model import Model
+from mmices.prompts.prompt import Request
 from mmices.results import IMAGE_CACHE
-from tests.goldens import family_of
 
 NAME = "smolvlm-256m"
 
@@ -24,14 +24,14 @@ def run(options: Namespace) -> None:
     grid = {"methods": ["random", "rices", "mmices"], "shots": [2, 4, 8], "k": [50]}
     write_config(options, {NAME: {"dtype": options.dtype}}, **grid, encoders={"image": "ViT-B-32-quickgelu/openai"})
     cold, _ = run_bench()
-    for folder in ("predictions", "generations", "scores"):
+    for folder in ("predictions", "generations", "scores", "work/batches"):
         shutil.rmtree(f"results/{folder}")
     warm, _ = run_bench()
 
-    family = family_of(load_config([Path("my.yaml")]).models[NAME])
+    model = Model.resolved(NAME, load_config([Path("my.yaml")]).models[NAME])
     [cache] = [folder for folder in IMAGE_CACHE.iterdir() if folder.is_dir()]
-    prompter, engine = family.prompter, FastEngine(family, cache)
-    plain, decoding = TransformersEngine(family, engine.dtype), prompter.decoding(experiment=True)
+    prompter, engine = model.prompter, FastEngine(model, cache)
+    plain, decoding = TransformersEngine(model, Path()), prompter.decoding(experiment=True)
     cells = {key: list(map(prompter.request, prompts)) for key, prompts in prompts_of_bench().items()}
 
     def from_pixels(requests: list[Request]) -> None:

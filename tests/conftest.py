@@ -42,11 +42,11 @@ def project(text_encoder):
 def reference_environment():
     import sys
 
-    from mmices.inference.reference.environment import build_environment
+    from mmices.backends.environment import build_environment
     from tests.needs import require
 
     require(sys.version_info < (3, 12), "open_flamingo's libraries need Python 3.11")
-    build_environment()
+    build_environment("envs/open_flamingo.txt")
 
 
 @pytest.fixture(scope="session")

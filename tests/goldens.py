@@ -7,15 +7,14 @@ from functools import cache
 from pathlib import Path
 
 import torch
-from pydantic import TypeAdapter
 
-from mmices.config.models import NeuralModel
-from mmices.download.weights import resolve
+from mmices.backends.backend import backend_for
+from mmices.backends.engines.fast import FastEngine
 from mmices.engine.run import Batch, generate, in_order
-from mmices.images import identify
-from mmices.inference.engines import FastEngine
-from mmices.models.families import Family, parts
-from mmices.prompts.prompt import Prompt, Shown
+from mmices.models.family import families
+from mmices.models.model import Model
+from mmices.picture import identify
+from mmices.prompts.prompt import Prompt, PromptExample
 
 GOLDENS = Path(__file__).parent / "data" / "goldens"
 CASES = json.loads((GOLDENS / "cases.json").read_text())["cases"]
@@ -36,9 +35,12 @@ def spec(name, **changes):
     } | changes
 
 
-def family_of(entry):
-    model = TypeAdapter(NeuralModel).validate_python(entry)
-    return Family(model, {role: resolve(*part) for role, part in parts(model).items()})
+def model_of(entry):
+    return Model.resolved("tiny", families()[entry["family"]].options.model_validate(entry))
+
+
+def reference_engine(model):
+    return backend_for(model.options, "reference").open(model, Path())
 
 
 def expected(name):
@@ -52,21 +54,23 @@ def picture(name):
 
 def prompt(case):
     def shown(entry):
-        image = picture(entry["image"]) if entry["image"] else None
-        return Shown(case["id"], image, entry.get("question", ""), entry.get("answer", entry.get("caption", "")))
+        images = (picture(entry["image"]),) if entry["image"] else ()
+        return PromptExample(
+            case["id"], images, entry.get("question", ""), entry.get("answer", entry.get("caption", ""))
+        )
 
     return Prompt(case["task"], tuple(map(shown, case["demos"])), shown(case["query"]))
 
 
-def requests(family):
-    return [family.prompter.request(prompt(case)) for case in CASES]
+def requests(model):
+    return [model.prompter.request(prompt(case)) for case in CASES]
 
 
 class Runner:
-    """A family on the fast engine."""
+    """A model on the fast engine."""
 
-    def __init__(self, family, images):
-        self.family, self.prompter, self.engine = family, family.prompter, FastEngine(family, images)
+    def __init__(self, model, images):
+        self.model, self.prompter, self.engine = model, model.prompter, FastEngine(model, images)
 
     def generate(self, asked, budget=None, **changes):
         self.engine.encode_images([image for request in asked for image in request.images])
@@ -89,7 +93,7 @@ _IMAGES = tempfile.TemporaryDirectory()
 
 
 def runner_of(entry):
-    return Runner(family_of(entry), Path(tempfile.mkdtemp(dir=_IMAGES.name)))
+    return Runner(model_of(entry), Path(tempfile.mkdtemp(dir=_IMAGES.name)))
 
 
 @cache

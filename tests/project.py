@@ -2,27 +2,36 @@
 
 import csv
 import json
-import os
 import runpy
 import signal
 import subprocess
 import sys
-from graphlib import TopologicalSorter
 from pathlib import Path
-from types import SimpleNamespace
+from unittest import mock
 
 import pyarrow.parquet as pq
 import yaml
 from PIL import Image
+from snakemake import cli
+from snakemake.script import PythonScript
 
 from mmices.config.loading import load_config
 from mmices.errors import InputError
-from mmices.workflow.jobs import ticket, write_ticket
-from mmices.workflow.plan import Plan
 from mmices.workflow.predictions import target_predictions
+from mmices.workflow.requests import make_plan
+from mmices.workflow.session import cause_in
 from tests.goldens import GOLDENS, spec
 from tests.needs import ROOT
 
+GPU_RULES = {
+    "extract_features",
+    "extract_draft_features",
+    "encode_images",
+    "infer",
+    "probe_model",
+    "compare_engines",
+    "adopt_answers",
+}
 QUESTIONS = [
     "What color is the circle?",
     "Is this a square?",
@@ -68,6 +77,7 @@ class Project:
 
     def __init__(self, text_encoder):
         write_dataset()
+        self.after = {}  # by rule, what to do when one of its jobs has ended
         self.config = {
             "encoders": {"image": str(GOLDENS / "clip"), "text": str(text_encoder)},
             "datasets": {
@@ -91,21 +101,44 @@ class Project:
         return load_config([Path("my.yaml")])
 
     def plan(self, *targets):
-        return Plan(self.save(), targets or ["try"])
+        return make_plan(self.save(), targets or ["try"])
 
-    def run(self, *targets, tracking=False):
-        """The planned jobs through their real scripts, in this process. Returns the rules that ran."""
-        jobs = [job for job in self.plan(*targets).jobs if tracking or job.rule != "track"]
+    def run(self, *targets, options=(), tracking=False):
+        """Snakemake on the real rules, with jobs in this process to spare their start-up. Returns those that ran."""
+        self.write()
         self.ran = []
-        for job in TopologicalSorter({job: job.after for job in jobs}).static_order():
-            self.ran.append(job.rule)
-            _perform(job)
+        failures = []
+
+        def execute(script, file, edit=False):
+            if script.rulename == "log_to_mlflow" and not tracking:
+                Path(script.output[0]).write_text("{}")
+                return
+            self.ran.append(script.rulename)
+            try:
+                with mock.patch.object(sys, "path", sys.path.copy()):  # which each script extends
+                    runpy.run_path(file)
+            except SystemExit:
+                failures.append(cause_in(Path(script.log[0])))
+                raise subprocess.CalledProcessError(1, file) from None
+            self.after.get(script.rulename, lambda: None)()
+
+        arguments = [*map(str, targets or ["try"]), "--cores", "1", "--snakefile", str(ROOT / "Snakefile")]
+        parser, parsed = cli.parse_args([*arguments, "--configfile", "my.yaml", *map(str, options)])
+        handler = signal.getsignal(signal.SIGTERM)
+        try:
+            with mock.patch.object(PythonScript, "execute_script", execute):
+                assert cli.args_to_api(parsed, parser)
+        except SystemExit as stop:
+            message = failures[0] if failures else str(stop.code)
+            raise (AssertionError if "Traceback" in message else InputError)(message) from None
+        finally:
+            signal.signal(signal.SIGTERM, handler)
         return set(self.ran)
 
-    def computed_by(self, *targets):
+    def computed_by(self, *targets, **options):
         """How many prompts a model answered in the run."""
         before = stored_predictions()
-        self.run(*targets)
+        self.run(*targets, **options)
         return stored_predictions() - before
 
     def predictions(self, target="try"):
@@ -114,22 +147,6 @@ class Project:
     def command(self, *arguments, **options):
         self.write()
         return mmices(*arguments, "--configfile", "my.yaml", **options)
-
-
-def _perform(job):
-    write_ticket(job, "0", {})
-    script = ROOT / "workflow" / "scripts" / f"run_{'infer' if job.rule == 'baseline' else job.rule}.py"
-    snakemake = SimpleNamespace(rule=job.rule, wildcards=SimpleNamespace(label=job.label, run="0"), output=[os.devnull])
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        runpy.run_path(str(script), {"snakemake": snakemake})
-    except SystemExit as stop:
-        if stop.code != 1:
-            raise
-        message = ticket(job.rule, job.label, "0").with_suffix(".error").read_text()
-        raise (AssertionError if "Traceback" in message else InputError)(message) from None
-    finally:
-        signal.signal(signal.SIGTERM, handler)
 
 
 def stored_predictions(folder="."):

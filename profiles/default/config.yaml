@@ -1,7 +1,8 @@
 cores: all
 scheduler: greedy
 quiet: [rules, host, reason]
-# Results are written atomically under names that say what they were made from, so Snakemake
-# needs no lock and no memory of earlier runs, and a killed run needs no unlocking.
+# Paths carry the fingerprints of config and code, so Snakemake need not compare those itself.
+rerun-triggers: [mtime]
+# A killed run needs no unlocking and no other option: the workflow holds a lock that ends with its process.
 nolock: true
-drop-metadata: true
+rerun-incomplete: true

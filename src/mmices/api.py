@@ -6,15 +6,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mmices.cells import traits
+from mmices.cells import Order
 from mmices.config.loading import load_config
-from mmices.config.schema import Base, Method, Order
 from mmices.datasets.examples import same_images
 from mmices.download.weights import resolve
 from mmices.errors import InputError, suggestion
-from mmices.images import identify
-from mmices.selection.methods import METHODS, Problem, arrangement, choose
-from mmices.selection.pool import Pool, Rows, Space, Vectors
+from mmices.options.methods import MethodOptions
+from mmices.picture import identify
+from mmices.prompts.order import arrangement
+from mmices.selection.method import Problem
+from mmices.selection.methods import METHODS
+from mmices.selection.pool import Indices, Pool, Space, Vectors
 
 
 def embed_images(paths: Sequence[str | Path], encoder: str | None = None) -> NDArray[np.float32]:
@@ -39,7 +41,7 @@ def embed_texts(texts: Sequence[str], encoder: str | None = None) -> NDArray[np.
 
 
 def select(
-    method: Base,
+    method: str,
     shots: int,
     *,
     images: tuple[ArrayLike, ArrayLike],
@@ -57,10 +59,11 @@ def select(
     """
     if method not in METHODS:
         raise InputError(f"unknown method '{method}'; {suggestion(method, METHODS)}")
-    uses = traits(Method(base=method, order=order, weight=weight))
-    if uses.text and texts is None:
+    MethodOptions(base=method, order=order, weight=weight)  # checks the two options
+    record = METHODS[method]
+    if "text" in record.features and texts is None:
         raise InputError(f"'{method}' needs texts=(support, queries)")
-    if shots < 1 or (uses.k and k < shots):
+    if shots < 1 or (record.uses_k and k < shots):
         raise InputError(f"shots ({shots}) must be at least 1 and at most k ({k})")
     spaces = {kind: _space(kind, *pair) for kind, pair in (("image", images), ("text", texts)) if pair is not None}
     if len({(len(space.rows), len(space.query_rows)) for space in spaces.values()}) > 1:
@@ -68,10 +71,9 @@ def select(
     image = spaces["image"]
     names = [str(query) for query in range(len(image.query_rows))]
     pool = Pool(image.rows, names, same_images([image.rows.tolist()], [image.query_rows.tolist()]), one_per_image)
-    ranked = choose(method, Problem(pool, shots, spaces, k, seed, weight))
-    return np.take_along_axis(
-        ranked, np.array([arrangement(order or uses.order, shots, seed, name) for name in names]), 1
-    )
+    ranked = record.choose(Problem(pool, shots, spaces, k, seed, weight))
+    ranks = [arrangement(order or record.order, shots, seed, name) for name in names]
+    return np.take_along_axis(ranked, np.array(ranks), 1)
 
 
 def _space(kind: str, support: ArrayLike, queries: ArrayLike) -> Space:
@@ -82,7 +84,7 @@ def _space(kind: str, support: ArrayLike, queries: ArrayLike) -> Space:
         )
     dtype = np.result_type(*sides, np.float32)
     numbers: dict[bytes, int] = {}
-    rows: list[Rows] = [
+    rows: list[Indices] = [
         np.array([numbers.setdefault(vector.astype(dtype).tobytes(), len(numbers)) for vector in side])
         for side in sides
     ]

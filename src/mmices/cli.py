@@ -5,12 +5,13 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mmices import __version__
-from mmices.errors import InputError, explain, suggestion
+from mmices.errors import InputError, explain, require_known, suggestion
+from mmices.metrics.metrics import METRICS
 
 if TYPE_CHECKING:
     from mmices.config.schema import Config
@@ -44,22 +45,31 @@ def _version(version: Annotated[bool, typer.Option("--version", help="Print the 
         print(__version__)
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def run(
-    context: typer.Context,
-    configfile: ConfigFiles = None,
-    profile: Annotated[str | None, typer.Option(help="`slurm`, or a Snakemake profile of your own.")] = None,
-) -> None:
+Profile = Annotated[str | None, typer.Option(help="`slurm`, or a Snakemake profile of your own.")]
+_FOR_SNAKEMAKE = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+@app.command(context_settings=_FOR_SNAKEMAKE)
+def run(context: typer.Context, configfile: ConfigFiles = None, profile: Profile = None) -> None:
     """Run TARGET in the current folder. Other options go to Snakemake; with no target, lists them."""
+    _snakemake(context.args, configfile, profile)
+
+
+@app.command(context_settings=_FOR_SNAKEMAKE)
+def adopt(context: typer.Context, target: str, configfile: ConfigFiles = None, profile: Profile = None) -> None:
+    """After an upgrade or an edit: answer a sample of TARGET anew, and keep the stored answers if it agrees."""
+    _snakemake(["adopt", target, *context.args], configfile, profile)
+
+
+def _snakemake(arguments: list[str], configfile: list[Path] | None, profile: str | None) -> None:
     from mmices.files import bundled
 
     _config(configfile)  # our messages name the line; Snakemake's own reading of the file would not
-    command = [sys.executable, "-m", "snakemake", *context.args, "--snakefile", str(bundled("Snakefile"))]
+    command = [sys.executable, "-m", "snakemake", *arguments, "--snakefile", str(bundled("Snakefile"))]
+    if profile == "slurm" and not Path(profile, "config.yaml").exists():
+        profile = str(bundled(profile))
     if profile:
-        command += [
-            "--profile",
-            str(bundled(profile)) if profile == "slurm" and not Path(profile, "config.yaml").exists() else profile,
-        ]
+        command += ["--profile", profile]
     if configfile:
         command += ["--configfile", *map(str, configfile)]
     os.execv(sys.executable, command)
@@ -69,9 +79,9 @@ def run(
 def plan(targets: list[str], configfile: ConfigFiles = None) -> None:
     """Show what is done and what is left: cells, jobs, downloads, disk and rough GPU hours. Runs nothing."""
     from mmices.workflow.forecast import forecast
-    from mmices.workflow.plan import Plan
+    from mmices.workflow.requests import make_plan
 
-    print(forecast(Plan(_config(configfile), targets)))
+    print(forecast(make_plan(_config(configfile), targets)))
 
 
 @app.command()
@@ -93,28 +103,28 @@ def generate(
     configfile: ConfigFiles = None,
 ) -> None:
     """Answer your own prompts. Prints JSON lines of id, text and tokens."""
-    from mmices.config.models import Baseline
     from mmices.inference.prompt_file import generate_file
+    from mmices.options.models import LocalOptions
 
     models = _config(configfile).models
     if model not in models:
         raise InputError(f"no model is named '{model}'; {suggestion(model, models)}")
-    if isinstance(spec := models[model], Baseline):
+    if not isinstance(options := models[model], LocalOptions):
         raise InputError(f"'{model}' answers from an experiment's demonstrations and cannot continue a text")
-    _print_lines(generate_file(prompts, spec))
+    _print_lines(generate_file(prompts, model, options))
 
 
 @app.command()
 def score(
     file: Annotated[Path, typer.Argument(help="Rows of prediction and answers.")],
-    metric: Annotated[Literal["vqa", "vqa-official", "okvqa", "exact", "cider"], typer.Option(case_sensitive=False)],
+    metric: Annotated[str, typer.Option(help=f"One of {', '.join(METRICS)}.")],
     per_item: Annotated[bool, typer.Option("--per-item", help="Include each row's score.")] = False,
     configfile: ConfigFiles = None,
 ) -> None:
     """Score predictions from anywhere. Prints a JSON object."""
     from mmices.metrics.score_file import score_file
 
-    result = score_file(file, metric, _config(configfile).downloads)
+    result = score_file(file, require_known(metric.lower(), METRICS, "--metric"), _config(configfile).downloads)
     _print_lines([{key: value for key, value in result.items() if per_item or key != "scores"}])
 
 

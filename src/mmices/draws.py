@@ -10,7 +10,7 @@ def _words(name: tuple[object, ...], block: int) -> tuple[int, ...]:
     return struct.unpack("<8Q", hashlib.sha512("\x1f".join(map(str, (*name, block))).encode()).digest())
 
 
-def lot(*name: object) -> int:
+def random_number(*name: object) -> int:
     """One uniform 64-bit number; sorting by it shuffles."""
     return _words(name, 0)[0]
 
@@ -34,4 +34,4 @@ def subset(ids: Sequence[str], size: int | None, *name: object) -> list[int]:
     """Ascending positions of `size` of the ids, or of all. Smaller subsets lie within larger ones."""
     if size is None or size >= len(ids):
         return list(range(len(ids)))
-    return sorted(sorted(range(len(ids)), key=lambda position: lot(*name, ids[position]))[:size])
+    return sorted(sorted(range(len(ids)), key=lambda position: random_number(*name, ids[position]))[:size])

@@ -1,12 +1,16 @@
-"""The one kind of error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 import difflib
 import errno
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 
 class InputError(ValueError):
     """Something the user can put right. It is shown as its message alone, without a traceback."""
+
+
+class DamagedFile(InputError):
+    """A file that the workflow wrote, and can no longer read."""
 
 
 def explain(error: BaseException) -> str | None:
@@ -29,3 +33,10 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     names = sorted(known)
     close = difflib.get_close_matches(name.lower(), names, n=1)
     return f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(names)}"
+
+
+def require_known(name: str, known: Collection[str], key: str = "") -> str:
+    if name not in known:
+        place = f"{key}: " if key else ""
+        raise InputError(f"{place}unknown name '{name}'; {suggestion(name, known)}")
+    return name

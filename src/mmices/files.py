@@ -7,14 +7,20 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from mmices.errors import InputError
+from mmices.errors import DamagedFile, InputError
+
+Record = TypeVar("Record")
 
 RESULTS = Path("results")
 WORK = RESULTS / "work"
 CACHE = RESULTS / "cache"
+LOGS = Path("logs")
+
+_HASHED_BYTES = 64 << 20
 
 
 def bundled(name: str) -> Path:
@@ -69,6 +75,39 @@ def read_json(path: Path, **options: Any) -> Any:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Around the parsing of a file that the workflow wrote itself, so that a damaged one is named."""
+    try:
+        yield
+    except (InputError, PermissionError):
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path} has been deleted. Run its target again, and it will be made again.") from None
+    except (OSError, ValueError, EOFError, KeyError, TypeError) as error:
+        reason = next(iter(str(error).splitlines()), "")[:100]
+        raise DamagedFile(f"{path} is damaged ({reason}). Delete it, and it will be made again.") from None
+
+
+def write_record(path: Path, record: object) -> None:
+    """Any dataclass, pydantic model or collection of them, as JSON."""
+    from pydantic_core import to_json
+
+    write_text(path, to_json(record).decode() + "\n")
+
+
+def read_record(path: Path, kind: type[Record]) -> Record:
+    with reading(path):
+        return _adapter(kind).validate_json(path.read_bytes())  # type: ignore[arg-type]
+
+
+@cache
+def _adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
+
+
 def digest(*parts: Any) -> str:
     """A 128-bit name for JSON-like values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
@@ -86,6 +125,14 @@ def stamp(path: str | Path) -> str:
     except (OSError, ValueError):
         return "missing"
     return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def content_stamp(path: Path) -> str:
+    """Equal for equal bytes. A file too large to read whenever a run is planned gets its `stamp`."""
+    try:
+        return file_sha256(path) if path.stat().st_size <= _HASHED_BYTES else stamp(path)
+    except (OSError, ValueError):
+        return "missing"
 
 
 def files_under(paths: Iterable[Path]) -> list[Path]:

@@ -105,7 +105,9 @@ def ready(module: Module, device: torch.device) -> Module:
 def _reuse_memory() -> None:
     """glibc maps every large tensor afresh, and the page faults cost up to a third of a forward pass."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, most_mappings, libc = -1, -4, ctypes.CDLL(None)
+        trim_threshold = -1
+        most_mappings = -4
+        libc = ctypes.CDLL(None)
         libc.mallopt(most_mappings, 0)
         libc.mallopt(trim_threshold, 1 << 30)
 

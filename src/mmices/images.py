@@ -1,8 +1,7 @@
-"""Reading pictures, and naming them by what they show."""
+"""From an image file to RGB pixels, and from those to a key."""
 
 import hashlib
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -11,27 +10,6 @@ from mmices.errors import InputError
 
 MAX_PIXELS = 120_000_000
 Image.MAX_IMAGE_PIXELS = None  # replaced by our own limit, whose message names the file
-
-
-class Picture(NamedTuple):
-    """An image by content. `key` digests its pixels, so copies and renamed files are one picture."""
-
-    key: str
-    path: str
-    width: int
-    height: int
-    as_stored: bool = False
-
-    def open(self) -> Image.Image:
-        if self.key == BLANK.key:
-            return Image.new("RGB", (self.width, self.height), "white")
-        image = read_image(self.path, self.as_stored)
-        if _key(image) != self.key:
-            raise InputError(f"{self.path} changed after it was indexed; run the workflow again")
-        return image
-
-
-BLANK = Picture("blank", "", 450, 350)
 
 
 def read_image(path: str, as_stored: bool = False) -> Image.Image:
@@ -57,12 +35,7 @@ def _as_seen(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _key(image: Image.Image) -> str:
+def pixel_key(image: Image.Image) -> str:
     pixels = hashlib.sha256(repr(image.size).encode())
     pixels.update(image.tobytes())
     return pixels.hexdigest()[:32]
-
-
-def identify(path: str, as_stored: bool = False) -> Picture:
-    image = read_image(path, as_stored)
-    return Picture(_key(image), path, image.width, image.height, as_stored)

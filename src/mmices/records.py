@@ -151,7 +151,8 @@ def _table(path: Path, required: Sequence[str]) -> _Rows:
         )
         line = start + 1
         for cells in reader:
-            place, line = f"{path}, line {line}", start + reader.line_num + 1
+            place = f"{path}, line {line}"
+            line = start + reader.line_num + 1
             if any(cell.strip() for cell in cells[width:]):
                 raise InputError(f"{place}: more cells than columns; put quotes around text that has a {separator!r}")
             repeated_header = cells and _columns(cells[0]) == names[:1] and _columns(*cells) == names

@@ -1,24 +1,31 @@
 """Where results lie, and the format of those that outlive releases."""
 
+import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmices.cells import Cell
 from mmices.errors import InputError
-from mmices.files import CACHE, RESULTS, atomic
+from mmices.files import CACHE, RESULTS, atomic, reading
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-FORMAT = 1
+# Format 2 adds `log_probabilities` to the store, and lists the images of each example in a sampled prompt.
+FORMAT = 2
 GENERATIONS = RESULTS / "generations"
 SCORES = RESULTS / "scores"
 PREDICTIONS = RESULTS / "predictions"
+PINNED_WEIGHTS = RESULTS / "weights"
 IMAGE_CACHE = CACHE / "images"
+FIGURES = RESULTS / "figures"
 TABLES = RESULTS / "tables"
 REPORT = RESULTS / "report.html"
+
+PARQUET_OPTIONS = {"compression": "zstd", "write_page_checksum": True}
 
 
 def table_files(name: str) -> list[Path]:
@@ -26,7 +33,7 @@ def table_files(name: str) -> list[Path]:
 
 
 def figure_files(name: str) -> list[Path]:
-    return [RESULTS / "figures" / f"{name}.{suffix}" for suffix in ("pdf", "png")]
+    return [FIGURES / f"{name}.{suffix}" for suffix in ("pdf", "png")]
 
 
 def file_stem(cell: Cell) -> str:
@@ -35,10 +42,16 @@ def file_stem(cell: Cell) -> str:
 
 
 def write_result(path: Path, table: "pa.Table", facts: dict[str, Any]) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(result_bytes(table, facts))
+
+
+def result_bytes(table: "pa.Table", facts: dict[str, Any]) -> bytes:
     import pyarrow.parquet as pq
 
-    with atomic(path) as partial:
-        pq.write_table(table.replace_schema_metadata(metadata(facts)), partial, compression="zstd")
+    stream = io.BytesIO()
+    pq.write_table(table.replace_schema_metadata(metadata(facts)), stream, **PARQUET_OPTIONS)
+    return stream.getvalue()
 
 
 def metadata(facts: dict[str, Any]) -> dict[str, str]:
@@ -47,14 +60,17 @@ def metadata(facts: dict[str, Any]) -> dict[str, str]:
 
 def read_result(path: Path, columns: Sequence[str] | None = None) -> tuple["pa.Table", dict[str, Any]]:
     """The rows and the facts recorded with them."""
-    import pyarrow as pa
+    with open_parquet(path) as file:
+        facts = json.loads(file.metadata.metadata[b"mmices"])
+        if facts["format"] > FORMAT:
+            raise InputError(f"{path} has format {facts['format']} and this mmices reads {FORMAT}; upgrade mmices")
+        return file.read(columns, use_threads=False), facts
+
+
+@contextmanager
+def open_parquet(path: Path) -> Iterator[Any]:
+    """A Parquet file that the workflow wrote."""
     import pyarrow.parquet as pq
 
-    try:
-        with pq.ParquetFile(path) as file:
-            facts = json.loads(file.metadata.metadata[b"mmices"])
-            if facts["format"] != FORMAT:
-                raise InputError(f"{path} has format {facts['format']} and this mmices reads {FORMAT}; upgrade mmices")
-            return file.read(columns, use_threads=False), facts
-    except pa.ArrowInvalid as error:
-        raise InputError(f"{path} is damaged ({error}). Delete it, and it will be made again.") from None
+    with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+        yield file

@@ -1,5 +1,6 @@
 """Tensors by content key, in immutable, memory-mapped packs that any number of jobs may add to."""
 
+import sys
 import time
 import uuid
 from collections.abc import Iterable
@@ -21,10 +22,14 @@ PACK_SECONDS = 30  # the most work that a killed job loses
 class TensorCache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._open = lru_cache(maxsize=2048)(self._map)
+        self._open = lru_cache(maxsize=2048)(_map)
         self._packs: dict[str, Path] = {}
         for pack in sorted(folder.glob("*.safetensors")):
-            self._packs.update(dict.fromkeys(self._open(pack).keys(), pack))
+            try:
+                self._packs.update(dict.fromkeys(self._open(pack).keys(), pack))
+            except SafetensorError:
+                print(f"{pack} is damaged; its features will be computed again.", file=sys.stderr)
+                pack.unlink(missing_ok=True)
 
     def __contains__(self, key: str) -> bool:
         return key in self._packs
@@ -35,15 +40,18 @@ class TensorCache:
     def fill(self, entries: Iterable[tuple[str, Tensor]]) -> None:
         """Store entries as they are computed; those that came before an error are kept."""
         waiting: dict[str, Tensor] = {}
-        size, since = 0, time.monotonic()
+        size = 0
+        since = time.monotonic()
         try:
             for key, tensor in entries:
                 waiting[key] = tensor.to("cpu", copy=True).contiguous()
                 size += tensor.nbytes
                 if size >= PACK_BYTES or time.monotonic() - since >= PACK_SECONDS:
-                    full, waiting = waiting, {}
+                    full = waiting
+                    waiting = {}
                     self._write(full)
-                    size, since = 0, time.monotonic()
+                    size = 0
+                    since = time.monotonic()
         finally:
             self._write(waiting)
 
@@ -58,9 +66,6 @@ class TensorCache:
                 raise InputError(f"cannot write to {self.folder}: {error}") from None
         self._packs.update(dict.fromkeys(tensors, pack))
 
-    @staticmethod
-    def _map(pack: Path) -> Any:
-        try:
-            return safe_open(pack, "pt")
-        except SafetensorError as error:
-            raise InputError(f"{pack} is damaged ({error}). Delete it; its features will be computed again.") from None
+
+def _map(pack: Path) -> Any:
+    return safe_open(pack, "pt")

@@ -4,29 +4,24 @@ import gc
 import json
 import tempfile
 import time
-from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from statistics import fmean, median
-from typing import Any
+from typing import Any, cast
 
 import torch
 
-from mmices.datasets.examples import Examples
-from mmices.draws import lot
+from mmices.backends.backend import backend_for
+from mmices.backends.engines.engine import Engine
 from mmices.engine.run import in_order
 from mmices.engine.sequence import Generation
-from mmices.errors import InputError
-from mmices.files import write_text
-from mmices.hardware import dtype_name
-from mmices.inference.engines import Engine, FastEngine, dtype_of, reference_engine
-from mmices.inference.work import Assignment, Subject
-from mmices.metrics.scorers import Scoring
-from mmices.metrics.stage import query_scorer
-from mmices.models.families import Family
-from mmices.prompts.files import read_prompt
+from mmices.files import read_record, write_text
+from mmices.inference.sampling import read_sample
+from mmices.metrics.scoring import Scoring
+from mmices.models.model import Model
 from mmices.prompts.prompt import Prompt
-from mmices.tasks import cut
+from mmices.tasks import TASKS
 
 
 @dataclass(frozen=True)
@@ -40,25 +35,28 @@ class Tolerance:
 TOLERANCES = {"float32": Tolerance(1e-3, 0.05), "float16": Tolerance(0.02, 0.2), "bfloat16": Tolerance(0.06, 0.4)}
 
 
-def _timed(engine: Engine, family: Family, prompts: list[tuple[Prompt, bool]]) -> tuple[list[Generation], float]:
-    prompter = family.prompter
-    requests, tokens, _ = zip(*(prompter.fit(*prompt) for prompt in prompts), strict=True)
+def _timed(model: Model, engine_name: str, prompts: list[Prompt]) -> tuple[list[Generation], float]:
+    """With a cold image cache."""
+    prompter = model.prompter
+    requests, tokens, _ = zip(*map(prompter.fit, prompts), strict=True)
     # Greedy `generate` reports no log-probability to compare.
-    decoding = replace(prompter.decoding(experiment=True), beams=max(2, family.model.beams))
-    in_order(engine.generate(requests[:1], tokens[:1], decoding))  # loads the model, which is not what is timed
-    start = time.perf_counter()
-    return in_order(engine.generate(requests, tokens, decoding)), time.perf_counter() - start
-
-
-def compare_engines(family: Family, prompts: list[tuple[Prompt, bool]]) -> tuple[dict[str, Any], list[list[str]]]:
-    """The findings, and each engine's answers."""
+    decoding = replace(prompter.decoding(experiment=True), beams=max(2, model.options.beams))
     with tempfile.TemporaryDirectory() as images:
-        fast, fast_seconds = _timed(FastEngine(family, Path(images)), family, prompts)
+        engine = cast(Engine, backend_for(model.options, engine_name).open(model, Path(images)))
+        in_order(engine.generate(requests[:1], tokens[:1], decoding))  # loads the model, which is not what is timed
+        start = time.perf_counter()
+        return in_order(engine.generate(requests, tokens, decoding)), time.perf_counter() - start
+
+
+def compare_engines(model: Model, prompts: list[Prompt]) -> tuple[dict[str, Any], list[list[str]]]:
+    """The findings, and each engine's answers."""
+    fast, fast_seconds = _timed(model, "fast", prompts)
     gc.collect()
     torch.cuda.empty_cache()
-    reference, reference_seconds = _timed(reference_engine(family), family, prompts)
+    reference, reference_seconds = _timed(model, "reference", prompts)
 
-    dtype, pairs = dtype_name(dtype_of(family)), list(zip(fast, reference, strict=True))
+    dtype = Engine.dtype_for(model)
+    pairs = list(zip(fast, reference, strict=True))
     gaps = [abs(ours.log_probability - theirs.log_probability) / len(theirs.tokens) for ours, theirs in pairs]
     same = [ours.tokens == theirs.tokens for ours, theirs in pairs]
     tolerance = TOLERANCES[dtype]
@@ -70,7 +68,7 @@ def compare_engines(family: Family, prompts: list[tuple[Prompt, bool]]) -> tuple
         and same.count(False) <= max(1, tolerance.different * len(same))
     )
     texts = [
-        [cut(family.prompter.decode(one.tokens), prompt.task) for one, (prompt, _) in zip(side, prompts, strict=True)]
+        [TASKS[prompt.task].cut(model.prompter.decode(one.tokens)) for one, prompt in zip(side, prompts, strict=True)]
         for side in (fast, reference)
     ]
     findings = {
@@ -83,43 +81,43 @@ def compare_engines(family: Family, prompts: list[tuple[Prompt, bool]]) -> tuple
         "speed_ratio": reference_seconds / fast_seconds,
         "differences": [
             {"query_id": prompt.query.id, "fast": ours, "reference": theirs}
-            for (prompt, _), ours, theirs in zip(prompts, *texts, strict=True)
+            for prompt, ours, theirs in zip(prompts, *texts, strict=True)
             if ours != theirs
         ],
     }
     return findings, texts
 
 
-def verify(
-    subject: Subject, assignments: list[Assignment], scorings: list[Scoring], prompts: int, output: Path
-) -> None:
-    family = subject.family()
-    if family.obstacle:
-        nothing = f"{subject.name}: nothing to compare, since only the reference engine supports {family.obstacle}."
-        write_text(output, json.dumps({"summary": nothing}) + "\n")
+def verify(prompts: Path, findings: Path) -> None:
+    """A failure is a finding, not a failed job, since Snakemake would delete the file that shows it."""
+    sample = read_sample(prompts)
+    model = Model.load(sample.model)
+    if model.obstacle:
+        nothing = f"{model.name}: nothing to compare, since only the reference engine supports {model.obstacle}."
+        write_text(findings, json.dumps({"passed": True, "summary": nothing}) + "\n")
         return
-    data = [Examples(assignment.examples) for assignment in assignments]
-    chosen, rows = [], defaultdict(list)
-    for draw in range(max(prompts, 2 * len(assignments))):  # CIDEr needs two queries
-        view = draw % len(assignments)
-        wanted = assignments[view].prompts[lot("verify", "cell", draw) % len(assignments[view].prompts)]
-        rows[view].append(lot("verify", "query", draw) % data[view].query_count)
-        chosen.append((read_prompt(data[view], wanted, rows[view][-1]), wanted.best_first))
-    findings, texts = compare_engines(family, chosen)
-    findings["score_gaps"] = {}
-    for view, assignment in enumerate(assignments):
-        score = query_scorer(data[view], scorings[view], rows[view])[1]
-        ours, theirs = (fmean(score(side[view :: len(assignments)])) for side in texts)
-        findings["score_gaps"][assignment.cells[0].view.name] = ours - theirs
-    findings["summary"] = (
-        f"{subject.name}: the engines {'agree' if findings['passed'] else 'differ by more than rounding can explain'}. "
-        f"On {findings['prompts']} prompts in {findings['dtype']}, "
-        f"{findings['equal_answers']:.0f}% of the answers are equal; "
-        f"the score gap is {', '.join(f'{gap:+.2f} on {view}' for view, gap in findings['score_gaps'].items())}; "
-        f"log-probabilities differ by {findings['median_log_probability_gap']:.1e} a token at the median; "
-        f"the fast engine is {findings['speed_ratio']:.1f} times as fast."
+    found, texts = compare_engines(model, sample.prompts)
+    sides = [iter(side) for side in texts]
+    found["score_gaps"] = {}
+    for dataset in sample.datasets:
+        assert dataset.metric
+        ids = [prompt.query.id for prompt in dataset.prompts]
+        score = read_record(dataset.metric, Scoring).scorer(ids, dataset.answers)
+        ours, theirs = (fmean(score(list(islice(side, len(ids))))) for side in sides)
+        found["score_gaps"][dataset.name] = ours - theirs
+    found["summary"] = _summary(model.name, found)
+    if not found["passed"]:
+        sharper = "" if found["dtype"] == "float32" else " With dtype: float32 the test is sharper."
+        found["summary"] += f" The answers that differ are in {findings}.{sharper}"
+    write_text(findings, json.dumps(found, indent=2) + "\n")
+
+
+def _summary(model: str, found: dict[str, Any]) -> str:
+    return (
+        f"{model}: the engines {'agree' if found['passed'] else 'differ by more than rounding can explain'}. "
+        f"On {found['prompts']} prompts in {found['dtype']}, "
+        f"{found['equal_answers']:.0f}% of the answers are equal; "
+        f"the score gap is {', '.join(f'{gap:+.2f} on {view}' for view, gap in found['score_gaps'].items())}; "
+        f"log-probabilities differ by {found['median_log_probability_gap']:.1e} a token at the median; "
+        f"the fast engine is {found['speed_ratio']:.1f} times as fast."
     )
-    write_text(output, json.dumps(findings, indent=2) + "\n")
-    if not findings["passed"]:
-        sharper = "" if findings["dtype"] == "float32" else " With dtype: float32 the test is sharper."
-        raise InputError(f"{findings['summary']} The answers that differ are in {output}.{sharper}")

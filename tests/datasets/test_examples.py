@@ -8,14 +8,18 @@ import pytest
 
 from mmices.cells import View
 from mmices.config.loading import load_config
+from mmices.datasets import sources
 from mmices.datasets.examples import Examples
 from mmices.datasets.layouts import read_dataset
-from mmices.datasets.sources import locate
 from mmices.datasets.stage import build_examples
 from mmices.errors import InputError
 from tests.needs import outside_data
 from tests.project import read_lines, write_dataset, write_lines
 from tests.server import serve
+
+
+def locate(config, view):
+    return sources.locate(config.datasets, config.downloads, view)
 
 
 def samples(name, **changes):
@@ -28,7 +32,7 @@ def built(view=View("mine"), overrides=None):  # noqa: B008
     own = {"datasets": {"mine": {"task": "vqa", "support": "train.jsonl", "queries": "test.jsonl", "images": "photos"}}}
     source = locate(load_config(overrides=overrides or own), view)
     output = Path(f"{len(list(Path().iterdir()))}.parquet")
-    build_examples(source.dataset, view, source.image_url, output)
+    build_examples(source, view, output)
     return Examples(output)
 
 
@@ -88,6 +92,23 @@ def test_a_small_subset_fetches_only_its_own_images():
     assert len(server.requests) == 8
     assert "train2014.zip" in locate(load_config(), View("okvqa", 3, None)).archives
     assert "train2014.zip" not in locate(load_config(), View("okvqa", 100, 500)).archives
+
+
+def test_a_page_that_was_saved_as_an_image_is_fetched_again():
+    shutil.copytree(outside_data("samples") / "coco", "mirror", copy_function=shutil.copyfile)
+    with serve(Path("mirror").absolute()) as server:
+        own = {"okvqa": {"path": str(outside_data("samples") / "okvqa")}}
+        overrides = {"datasets": own, "downloads": {"mirror": server.url}}
+        image = Path(built(View("okvqa", 1, 1), overrides).table["image"][0].as_py())
+        sound = image.read_bytes()
+        image.write_text("<html>Sign in</html>")
+        built(View("okvqa", 1, 1), overrides)
+        assert image.read_bytes() == sound
+        image.unlink()
+        Path("mirror", image.relative_to("data/coco")).write_text("<html>Sign in</html>")
+        with pytest.raises(InputError, match="did not give an image"):
+            built(View("okvqa", 1, 1), overrides)
+    assert not image.exists()
 
 
 def test_row_order_changes_nothing_and_subsets_are_nested():

@@ -7,7 +7,8 @@ from PIL import Image
 from mmices import images
 from mmices.datasets.inspection import inspect_images
 from mmices.errors import InputError
-from mmices.images import BLANK, identify, read_image
+from mmices.images import read_image
+from mmices.picture import BLANK, identify
 
 
 def palette_with_transparency():

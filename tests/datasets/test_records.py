@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mmices.config.datasets import Rows
 from mmices.datasets.layouts import read_dataset
 from mmices.errors import InputError
+from mmices.options.datasets import RowFiles
 
 ROWS = [
     ["007", "my photos/a.png", "Café, or tea; which?", "NA"],
@@ -36,7 +36,7 @@ def as_lines(header=HEADER, rows=ROWS):
 def read(name, content):
     if content is not None:
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    support, _ = read_dataset(Rows(task="vqa", support=name, queries=name))
+    support, _ = read_dataset(RowFiles(task="vqa", support=name, queries=name))
     return [[one.id, one.image, one.question, *one.answers] for one in support]
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from mmices.config.datasets import Downloads
 from mmices.download import http
-from mmices.download.archives import download_archive, receipt
+from mmices.download.archives import download_archive, is_unpacked
 from mmices.errors import InputError
+from mmices.options.datasets import Downloads
 from tests.server import serve
 
 CONTENT = os.urandom(3_000_000)
@@ -41,7 +41,7 @@ def test_a_download_survives_passing_faults(server, faults):
     server.faults = list(faults)
     download_archive(downloads(server), "x.zip")
     assert Path("data/x/inner/a.bin").read_bytes() == CONTENT
-    assert receipt(downloads(server), "x.zip").exists()
+    assert is_unpacked(downloads(server), "x.zip")
     assert bool(server.requests[-1][1]) == ("cut" in faults)
     assert not list(Path("data/archives").iterdir())
 
@@ -70,7 +70,7 @@ def test_a_corrupt_archive_is_refused_by_name_and_fetched_anew(server, checksum)
     Path("remote/x.zip").write_bytes(sound[:500] + bytes(50) + sound[550:])
     with pytest.raises(InputError, match=r"x\.zip is refused: " + ("its SHA-256" if checksum else "Bad CRC")):
         download_archive(wanted, "x.zip")
-    assert not receipt(wanted, "x.zip").exists()
+    assert not is_unpacked(wanted, "x.zip")
     assert not Path("data/x/inner/a.bin").exists()
     Path("remote/x.zip").write_bytes(sound)
     download_archive(wanted, "x.zip")

@@ -46,11 +46,24 @@ def test_a_predefined_model_is_fetched_once_and_again_if_the_hubs_cache_is_clear
     project.run()
     assert table()[0]["model"] == "of-9b"
     project.experiment["shots"] = [1]
-    assert "weights" not in project.run()
+    assert "download_weights" not in project.run()
     shutil.rmtree("hub")
     project.experiment["shots"] = [3]
-    assert "weights" in project.run()
+    assert "download_weights" in project.run()
+    assert project.ran.count("score") == 1
     assert (hub[0], hub[-1]) == (None, "c0ffee")
+
+
+def test_forcing_everything_downloads_nothing_and_keeps_the_pinned_revisions(project, hub):
+    project.config["models"] = {"of-9b": {"vision": str(GOLDENS / "clip")}}
+    project.experiment["models"] = ["of-9b"]
+    project.run()
+    pins = {file: file.read_text() for file in Path("results/weights").iterdir()}
+    hub.clear()
+    assert project.computed_by(options=["-F"]) == 0
+    assert "download_weights" in project.ran
+    assert hub == []
+    assert {file: file.read_text() for file in Path("results/weights").iterdir()} == pins
 
 
 def test_a_revision_and_an_unknown_repository(hub):

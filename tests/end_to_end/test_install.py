@@ -50,6 +50,7 @@ def test_the_quickstart_with_real_weights(installed, monkeypatch):
 
 
 def test_the_slurm_profile(installed, project):
+    project.config["slurm"] = {"job_minutes": 1e-3}
     project.save()
     with slurm():
         run(
@@ -63,5 +64,5 @@ def test_the_slurm_profile(installed, project):
             "--seconds-between-status-checks",
             "1",
         )
-        assert output("squeue", "--noheader", "--states=all", "--format=%T").split() == ["COMPLETED"] * 2
+        assert output("squeue", "--noheader", "--states=all", "--format=%T").split() == ["COMPLETED"] * 3
     assert len(table()) == 1

@@ -1,9 +1,11 @@
 """`snakemake all` in miniature from an empty folder: locally, and on SLURM with a job cancelled midway."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -56,7 +58,9 @@ def test_every_table_and_figure_is_produced(local):
             assert name == "table4" or "A subset of the data" in tables(local)[f"{name}.md"]
         else:
             assert (local / f"results/figures/{name}.pdf").read_bytes().startswith(b"%PDF")
-            assert Image.open(local / f"results/figures/{name}.png").convert("L").getextrema()[0] < 50
+            # Axes and text are black or grey, so colour below the legend is data.
+            pixels = np.asarray(Image.open(local / f"results/figures/{name}.png").convert("HSV"))
+            assert (pixels[len(pixels) // 5 :, :, 1] > 128).sum() > 300
     assert not [name for name in tables(local) if "vs-paper" in name]
     assert [row["Support examples"] for row in table("table5", local)] == ["349", "191", "1921", "60"]
     assert len({row["mean"] for row in table("table22", local)}) > 3
@@ -66,7 +70,7 @@ def test_every_table_and_figure_is_produced(local):
 def test_nothing_is_left_to_do_even_without_snakemakes_memory(local):
     shutil.rmtree(local / ".snakemake")
     assert "Nothing to be done" in snakemake(local, "all", "report").stderr
-    assert "0 on a GPU, 0 on this host" in mmices("plan", "all", "--configfile", "my.yaml", cwd=local).stdout
+    assert "Jobs       0 on a GPU" in mmices("plan", "all", "--configfile", "my.yaml", cwd=local).stdout
 
 
 def jobs(fields, states="all"):
@@ -82,12 +86,12 @@ def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty
 
             def job_at_work():
                 assert run.poll() is None, Path("log").read_text()[-5000:]
-                logs = (folder / ".snakemake/slurm_logs/rule_run_infer").rglob("*.log")
+                logs = (folder / ".snakemake/slurm_logs/rule_infer").rglob("*.log")
                 return next(
                     (
                         file.stem
                         for file in logs
-                        if "prompt/s" in file.read_text() and file.stem in jobs("%i", "running")
+                        if "Running on" in file.read_text() and file.stem in jobs("%i", "running")
                     ),
                     None,
                 )
@@ -103,7 +107,12 @@ def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty
         assert retry[3] != memory
         assert retry[4] != limit
         assert {job[2] for job in submitted} == {"gpu"}
-        assert {job[5].split("_")[2] for job in submitted} == {"features", "images", "infer", "probe"}
+        assert {re.match(r"rule_(\w+?)_wildcards", job[5])[1] for job in submitted} == {
+            "extract_features",
+            "extract_draft_features",
+            "infer",
+            "probe_model",
+        }
         logs = [file.read_text() for file in (folder / ".snakemake/slurm_logs").rglob("*.log")]
         assert max(text.count("[infer] ") for text in logs) == 1  # the script starts once per job, not once per task
         assert "a100:1" in output("scontrol", "show", "job", retry[0])

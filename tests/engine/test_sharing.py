@@ -8,9 +8,9 @@ import torch
 
 from mmices.engine import run
 from mmices.engine.planner import Tree, batches
-from mmices.images import BLANK
-from mmices.models.text.prompter import Request
-from tests.goldens import family_of, golden, picture, runner_of, spec
+from mmices.picture import BLANK
+from mmices.prompts.prompt import Request
+from tests.goldens import golden, model_of, picture, runner_of, spec
 
 PIECES = ["<image>", "<image>", "Question:", "Is this a square?", " yes", "\n", "red", " a"]
 
@@ -82,7 +82,7 @@ def test_prefixes_of_every_length():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_each_node_is_computed_once(seed):
-    tokens = family_of(spec("of3b")).prompter.encode(family_of_prompts(seed, 40))
+    tokens = model_of(spec("of3b")).prompter.encode(family_of_prompts(seed, 40))
     paths = [
         [
             (int(token), one.image_keys[image] if image >= 0 else None)
@@ -100,7 +100,8 @@ def test_idefics_text_before_the_first_image_sees_none():
     runner, text = golden("idefics"), "Image:Question: Is this a square? Answer: yes\nImage:<image>Question:"
     tokens = runner.prompter.encode([Request("", text, (picture(name),), 1) for name in ("00.png", "01.png")])
     runner.engine.encode_images([picture("00.png"), picture("01.png")])
-    before = int(np.argmax(tokens[0].images >= 0))
+    before = tokens[0].ids.tolist().index(runner.prompter.token("<image>"))
+    assert before > 10
     caches = []
     with torch.inference_mode():
         for one in tokens:
@@ -140,7 +141,7 @@ def test_no_tensor_stays_behind_on_the_host(name, chat_models):
     )
     asked = family_of_prompts(0)
     runner.engine.encode_images([image for request in asked for image in request.images])
-    decoder = runner.family.network.decoder(torch.float32, torch.device("meta"))
+    decoder = runner.model.network.decoder(torch.float32, torch.device("meta"))
     batch = run.Batch(decoder, runner.prompter.encode(asked), runner.engine.images.__getitem__, 3)
     batch.prefill()
     logits = batch.advance(np.array([0, 0, 5]), np.array([1, 2, 3]))

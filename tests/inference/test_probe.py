@@ -4,9 +4,8 @@ import pytest
 import torch
 from torch.nn.functional import cosine_similarity
 
-from mmices.inference.engines import reference_engine
 from mmices.inference.probe import similarities
-from tests.goldens import CASES, golden, prompt
+from tests.goldens import CASES, golden, prompt, reference_engine
 
 STANDARD = [prompt(case) for case in CASES if case["mode"] == "standard" and case["task"] == "vqa"]
 
@@ -14,9 +13,9 @@ STANDARD = [prompt(case) for case in CASES if case["mode"] == "standard" and cas
 @torch.no_grad()
 def test_similarities_equal_those_of_plain_attention():
     runner, asked = golden("idefics"), STANDARD[1]
-    request, judge = runner.prompter.request(asked), reference_engine(runner.family)
+    request, judge = runner.prompter.request(asked), reference_engine(runner.model)
     [generated] = runner.tokens([request], beams=1, stops=runner.prompter.decoding(experiment=True).stops)
-    inputs, model, seen = judge.inputs([request]), judge.model, {}
+    inputs, model, seen = judge.inputs([request]), judge.network, {}
     model.set_attn_implementation("eager")
     model.model.layers[-1].register_forward_hook(lambda _, __, output: seen.update(hidden=output[0, -1]))
     model.model.layers[-1].self_attn.register_forward_hook(

@@ -2,23 +2,24 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from mmices import verification
 from mmices.engine.run import in_order
 from mmices.errors import InputError
-from mmices.inference.engines import reference_engine
 from mmices.models.networks import open_flamingo
-from tests.goldens import INTERVALS, NAMES, expected, family_of, requests, spec
+from tests.goldens import CASES, INTERVALS, NAMES, expected, model_of, prompt, reference_engine, requests, spec
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("reference_environment")]
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_reference_engine_gives_the_goldens(name):
-    family = family_of(spec(name))
-    engine = reference_engine(family)
-    found = in_order(engine.generate(requests(family), [], family.prompter.decoding(experiment=False)))
+    model = model_of(spec(name))
+    engine = reference_engine(model)
+    found = in_order(engine.generate(requests(model), [], model.prompter.decoding(experiment=False)))
     assert [list(one.tokens) for one in found] == [case["beam"]["tokens"] for case in expected(name)]
     assert type(engine).__name__ == ("OriginalEngine" if name in INTERVALS else "TransformersEngine")
 
@@ -38,10 +39,16 @@ def test_an_experiment_gives_the_same_answers_on_either_engine(project, name):
 
 def test_verify_passes_and_reports(project):
     done = project.command("run", "verify")
-    assert "tiny: the engines agree. On 32 prompts in float32, 100% of the answers are equal" in done.stdout
+    assert "tiny: the engines agree. On 6 prompts in float32, 100% of the answers are equal" in done.stdout
     findings = json.loads(Path("results/verify/tiny.json").read_text())
     assert findings["score_gaps"] == {"mine": 0}
-    assert findings["speed_ratio"] > 0
+
+
+def test_the_speed_ratio_is_the_references_time_over_ours(monkeypatch):
+    ticks = iter([0, 2, 10, 16])
+    monkeypatch.setattr(verification, "time", SimpleNamespace(perf_counter=lambda: next(ticks)))
+    findings, _ = verification.compare_engines(model_of(spec("idefics")), [prompt(CASES[0])])
+    assert findings["speed_ratio"] == 3
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -54,7 +61,8 @@ def test_verify_fails_when_vision_tokens_are_taken_after_ln_post(project, monkey
         return ready(module, device)
 
     project.config["models"]["tiny"]["dtype"] = dtype
-    assert "compare" in project.run("verify")
+    assert "compare_engines" in project.run("verify")
     monkeypatch.setattr(open_flamingo, "ready", sabotaged)
     with pytest.raises(InputError, match="differ by more than rounding can explain"):
         project.run("verify")
+    assert json.loads(Path("results/verify/tiny.json").read_text())["differences"]

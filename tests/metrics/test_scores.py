@@ -14,10 +14,10 @@ from mmices.config.loading import load_config
 from mmices.errors import InputError
 from mmices.metrics.cider import tokenise
 from mmices.metrics.diagnostics import copy_rates, degenerate
-from mmices.metrics.scorers import default_metric, scorer
+from mmices.metrics.metrics import METRICS
 from mmices.metrics.stemming import load_stemmer
 from mmices.metrics.vqa import normalise
-from mmices.tasks import cut
+from mmices.tasks import TASKS
 from tests.goldens import GOLDENS
 from tests.needs import nltk_data, outside_data, program
 from tests.project import mmices, write_lines
@@ -34,7 +34,7 @@ def downloads(tmp_path_factory):
 
 
 def score(metric, predictions, answers, downloads=None):
-    return scorer(metric, answers, ["row"] * len(answers), downloads)(predictions)
+    return METRICS[metric].scorer(answers, ["row"] * len(answers), downloads)(predictions)
 
 
 def stored(name):
@@ -106,7 +106,7 @@ def test_okvqa(name, downloads):
 def test_stems(downloads):
     nltk_data()
     rows, stem = stored("okvqa/stemming_pairs.json")["rows"], load_stemmer(downloads)
-    assert [(raw, stem(cut(raw, "vqa"))) for raw, _, _ in rows] == [(raw, wanted) for raw, _, wanted in rows]
+    assert [(raw, stem(TASKS["vqa"].cut(raw))) for raw, _, _ in rows] == [(raw, wanted) for raw, _, wanted in rows]
     assert score("okvqa", ["racing"], [["race"] * 10], downloads) == [100]
 
 
@@ -133,7 +133,7 @@ def test_gqa(name):
     questions, rows = stored("gqa/testdev_balanced_questions.json"), stored(f"gqa/predictions_llava_{name}.json")
     scores = score(
         "exact",
-        [cut(row["prediction"], "vqa") for row in rows],
+        [TASKS["vqa"].cut(row["prediction"]) for row in rows],
         [[questions[row["questionId"]]["answer"]] for row in rows],
     )
     wanted = stored("gqa/expected.json")["cleaned"]
@@ -181,8 +181,8 @@ def test_a_missing_or_failing_java_is_named(monkeypatch):
 
 
 def test_a_single_answer_is_never_scored_by_leaving_it_out():
-    assert default_metric("vqa", [["a"] * 10, ["a"]]) == "exact"
-    assert default_metric("vqa", [["a"] * 10]) == "vqa"
+    assert TASKS["vqa"].default_metric([["a"] * 10, ["a"]]) == "exact"
+    assert TASKS["vqa"].default_metric([["a"] * 10]) == "vqa"
     with pytest.raises(InputError, match="Use the metric 'exact'"):
         score("vqa", ["a"], [["a"]])
 

@@ -1,11 +1,12 @@
 """Current models on the fast engine, against transformers' `generate`."""
 
 import pytest
+import transformers
 
 from mmices.engine.run import in_order
-from mmices.inference.engines import FastEngine, open_engine, reference_engine
-from mmices.models.text.prompter import Request
-from tests.goldens import CASES, family_of, picture, prompt, runner_of
+from mmices.inference.answering import Answering
+from mmices.prompts.prompt import Request
+from tests.goldens import CASES, model_of, picture, prompt, reference_engine, runner_of
 
 SHORT = {"dtype": "float32", "instruction": {"vqa": "Briefly.", "caption": "Say."}, "max_new_tokens": {"caption": 8}}
 SOME = [case for case in CASES if len(case["demos"]) <= 4][::2]
@@ -17,7 +18,7 @@ def entry(folder, **changes):
 
 def compare(runner, asked):
     ours = runner.generate(asked)
-    theirs = in_order(reference_engine(runner.family).generate(asked, [], runner.prompter.decoding(experiment=False)))
+    theirs = in_order(reference_engine(runner.model).generate(asked, [], runner.prompter.decoding(experiment=False)))
     assert [one.tokens for one in ours] == [one.tokens for one in theirs]
     assert [one.log_probability for one in ours] == pytest.approx([one.log_probability for one in theirs], abs=1e-3)
     return ours
@@ -28,7 +29,7 @@ def compare(runner, asked):
 )
 def test_tokens_equal_those_of_generate(chat_models, kind, tiles):
     runner = runner_of(entry(chat_models(kind), tiles=tiles))
-    assert runner.family.engine == "fast"
+    assert runner.model.engine == "fast"
     asked = [runner.prompter.request(prompt(case)) for case in SOME]
     asked += [Request("", "no image", (), 3), Request("", "ends in one: <image>", (picture("03.png"),), 3)]
     assert len({one.tokens for one in compare(runner, asked)}) > len(asked) // 2
@@ -37,20 +38,28 @@ def test_tokens_equal_those_of_generate(chat_models, kind, tiles):
 def test_one_tile_per_image_by_default(chat_models):
     request = Request("", "<image>", (picture("00.png"),), 1)
     lengths = [
-        len(family_of(entry(chat_models("idefics3"), tiles=tiles)).prompter.encode([request])[0])
+        len(model_of(entry(chat_models("idefics3"), tiles=tiles)).prompter.encode([request])[0])
         for tiles in (False, True)
     ]
     assert lengths[0] == 4 + 3 < lengths[1]
 
 
-def test_any_other_model_runs_on_the_reference_engine_and_the_log_says_so(chat_models, tmp_path, capsys):
-    family = family_of(entry(chat_models("llava_next")))
-    engine, asked = open_engine(family, tmp_path), [family.prompter.request(prompt(SOME[1]))]
-    assert not isinstance(engine, FastEngine)
+def test_any_other_model_gives_the_tokens_of_generate_and_the_log_says_how(chat_models, capsys):
+    folder = chat_models("llava_next")
+    model = model_of(entry(folder, beams=1))
+    asked = prompt(SOME[1])
+    request = model.request(asked)
+    answering = Answering(model)
+    [found] = answering.answer([asked], ("0", "f"), lambda count: None)
     assert "llava_next'; using the reference engine" in capsys.readouterr().err
-    [tokens] = family.prompter.encode(asked)
-    assert len(tokens) == engine.inputs(asked)["input_ids"].shape[1]
-    assert in_order(engine.generate(asked, [tokens], family.prompter.decoding(experiment=True)))[0].tokens
+
+    processor = transformers.AutoProcessor.from_pretrained(folder)
+    network = transformers.AutoModelForImageTextToText.from_pretrained(folder)
+    inputs = processor(text=request.text, images=[image.open() for image in request.images], return_tensors="pt")
+    plain = network.generate(**inputs, max_new_tokens=request.max_new_tokens, do_sample=False, repetition_penalty=1.0)
+    length = inputs["input_ids"].shape[1]
+    assert found.tokens == plain[0, length:].tolist()
+    assert len(model.prompter.encode([request])[0]) == length
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from mmices.errors import InputError
 from mmices.models.networks.language_models import read_architecture
 from mmices.models.networks.open_flamingo import Skeleton
-from tests.goldens import GOLDENS, expected, family_of, golden, requests, runner_of, spec
+from tests.goldens import GOLDENS, expected, golden, model_of, requests, runner_of, spec
 from tests.real_sizes import IDEFICS_9B, LANGUAGE_MODELS
 
 GATE = "lang_encoder.gpt_neox.layers.1.gated_cross_attn_layer.attn_gate"
@@ -43,14 +43,14 @@ ALIASES = {
 @pytest.mark.parametrize("alias", ALIASES)
 def test_checkpoint_aliases(name, alias):
     runner = runner_of(changed(name, ALIASES[alias]))
-    assert runner.tokens(requests(runner.family)[:4]) == [case["beam"]["tokens"] for case in expected(name)[:4]]
+    assert runner.tokens(requests(runner.model)[:4]) == [case["beam"]["tokens"] for case in expected(name)[:4]]
 
 
 def test_without_its_head_a_neox_checkpoint_takes_the_language_models():
     runner = runner_of(
         changed("of4b", lambda state: {name: one for name, one in state.items() if "embed_out" not in name})
     )
-    asked = requests(runner.family)[:2]
+    asked = requests(runner.model)[:2]
     ours, whole = runner.logits(asked), golden("of4b").logits(asked)
     assert ours.shape == whole.shape
     torch.testing.assert_close(ours[:, :477], whole[:, :477], atol=1e-4, rtol=0)
@@ -71,7 +71,7 @@ def test_without_its_head_a_neox_checkpoint_takes_the_language_models():
 )
 def test_a_faulty_checkpoint_is_named(change, message):
     with pytest.raises(InputError, match=f"(?s)checkpoint.pt.*{message}"):
-        family_of(changed("of4b", change)).network.check()
+        model_of(changed("of4b", change)).network.check()
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_faulty_checkpoint_is_named(change, message):
 )
 def test_parts_that_do_not_belong_together(entry, message):
     with pytest.raises(InputError, match=message):
-        family_of(entry).network.check()
+        model_of(entry).network.check()
 
 
 def test_a_language_model_option_that_is_not_implemented_is_refused():
@@ -95,13 +95,13 @@ def test_a_language_model_option_that_is_not_implemented_is_refused():
     config["attn_config"]["clip_qkv"] = 6
     Path("lm/config.json").write_text(json.dumps(config))
     with pytest.raises(InputError, match="clip_qkv is 6"):
-        family_of(spec("of9b", language_model="lm")).network.check()
+        model_of(spec("of9b", language_model="lm")).network.check()
 
 
 def test_an_image_tower_without_weights_is_refused():
     shutil.copytree(GOLDENS / "clip", "clip", ignore=shutil.ignore_patterns("*.bin"))
     with pytest.raises(InputError, match="clip holds no weights"):
-        family_of(spec("of3b", vision="clip")).network.check()
+        model_of(spec("of3b", vision="clip")).network.check()
 
 
 def test_a_pickle_cannot_run_code_and_a_cut_file_is_named():
@@ -110,11 +110,11 @@ def test_a_pickle_cannot_run_code_and_a_cut_file_is_named():
             return os.mkdir, ("sprung",)
 
     with pytest.raises(InputError, match="could run code"):
-        family_of(changed("of3b", lambda state: state | {"x": Trap()})).network.check()
+        model_of(changed("of3b", lambda state: state | {"x": Trap()})).network.check()
     assert not Path("sprung").exists()
     Path("checkpoint.pt").write_bytes((GOLDENS / "of3b/checkpoint.pt").read_bytes()[:5000])
     with pytest.raises(InputError, match=r"checkpoint\.pt"):
-        family_of(spec("of3b", checkpoint="checkpoint.pt")).network.check()
+        model_of(spec("of3b", checkpoint="checkpoint.pt")).network.check()
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_a_faulty_transformers_folder_is_named(fault, message):
         state[name] = torch.ones(3, 3)
     save_file(state, shard, {"format": "pt"})
     with pytest.raises(InputError, match=f"{name} {message}"):
-        family_of(spec("idefics", path="model")).network.check()
+        model_of(spec("idefics", path="model")).network.check()
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,10 @@ def test_real_idefics_shapes_run_through_our_layers_on_the_meta_device(added, mo
         model = IdeficsForVisionText2Text(IdeficsConfig(**IDEFICS_9B | {"additional_vocab_size": added}))
         assert model.num_parameters() == pytest.approx(8.93e9, rel=5e-3)
         monkeypatch.setattr(idefics, "load_pretrained", lambda *_: model)
-        decoder, x = idefics.IdeficsNetwork(Path()).decoder(torch.float32, torch.device("meta")), torch.empty(5, 4096)
+        decoder, x = (
+            model_of(spec("idefics")).network.decoder(torch.float32, torch.device("meta")),
+            torch.empty(5, 4096),
+        )
         assert decoder.head(decoder.blocks[31].mlp(decoder.blocks[0].output(decoder.blocks[0].qkv(x)[0]))).shape == (
             5,
             32000 + added,

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import pytest
 
-from mmices.images import BLANK, identify
+from mmices.picture import BLANK, identify
 from mmices.prompts.settings import SETTINGS
 from mmices.reporting.samples import read_samples
-from mmices.tasks import cut
+from mmices.tasks import TASKS
 from tests.project import read_lines, table, write_lines
 
 
 def prompts(project):
     plan = project.plan()
     project.run()
-    return {(cell.setting, cell.shots): read_samples(plan.inputs.at.scores(cell)) for cell in plan.cells}
+    return {(cell.setting, cell.shots): read_samples(plan.paths.scores(cell)) for cell in plan.goals.cells}
 
 
 def test_the_exact_text_at_zero_one_and_four_shots(project):
@@ -26,7 +26,7 @@ def test_the_exact_text_at_zero_one_and_four_shots(project):
     assert found["standard", 0]["12-0"].text == texts[0] + texts[1] + query
     assert found["standard", 1]["12-0"].text == "<image>" + texts[0] + query
     assert found["standard", 4]["12-0"].text == "".join("<image>" + text for text in texts) + query
-    assert [shown.image for shown in found["standard", 4]["12-0"].demonstrations] == [
+    assert [shown.images[0] for shown in found["standard", 4]["12-0"].demonstrations] == [
         identify(f"photos/{row['image']}") for row in chosen
     ]
 
@@ -40,16 +40,16 @@ def test_each_setting_changes_what_it_says_and_nothing_else(project):
     project.experiment.update(models=["copy-last"], settings=list(SETTINGS), shots=[2, 8])
     found, words = prompts(project), (Path(__file__).parents[2] / "src/mmices/prompts/words.txt").read_text().split()
     for name, plain in found["standard", 8].items():
-        assert plain.query.image == identify(f"photos/{name.split('-')[0]}.png")
+        assert plain.query.images[0] == identify(f"photos/{name.split('-')[0]}.png")
         for setting in SETTINGS:
             sample = found[setting, 8][name]
             assert found[setting, 2][name].demonstrations == sample.demonstrations[:2]
-            image = {"no-query-image": None, "blank-query-image": BLANK}.get(setting, plain.query.image)
-            assert sample.query == plain.query._replace(image=image)
+            images = {"no-query-image": (), "blank-query-image": (BLANK,)}.get(setting, plain.query.images)
+            assert sample.query == plain.query._replace(images=images)
             for before, after in zip(plain.demonstrations, sample.demonstrations, strict=True):
                 changes = {
-                    "no-demo-images": {"image": None},
-                    "blank-demo-images": {"image": BLANK},
+                    "no-demo-images": {"images": ()},
+                    "blank-demo-images": {"images": (BLANK,)},
                     "random-question": {"question": after.question},
                     "random-words": {"answer": after.answer},
                     "other-answer": {"answer": after.answer} if before.id.endswith("0") else {},
@@ -111,4 +111,4 @@ def test_order_is_held_equal_on_request_and_dropping_spares_the_nearest(project)
     ],
 )
 def test_where_an_answer_ends(generation, task, answer):
-    assert cut(generation, task) == answer
+    assert TASKS[task].cut(generation) == answer

@@ -5,15 +5,14 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 import pytest
-from pydantic import TypeAdapter
 
 from mmices.cells import Cell, View
 from mmices.config.loading import load_config
 from mmices.reporting import browser, score_tables
-from mmices.reporting.entries import Entry, Sheaf
 from mmices.reporting.sheets import Box, Sheet, comma_separated, latex, latex_text, markdown
+from mmices.reporting.target_results import Entry, TargetResults
 from mmices.targets.published import follows_paper, is_full_size
-from mmices.workflow.drawings import sheaf
+from mmices.workflow.drawings import results_of
 from tests.goldens import spec
 from tests.project import read_lines, table, write_dataset, write_lines
 
@@ -83,10 +82,11 @@ def test_the_reports_browser_keeps_to_its_budget_and_favours_short_prompts(proje
     write_dataset(query_images=40)
     project.experiment.update(models=["copy-last"], shots=[4, 16])
     project.run()
-    sheaves = [TypeAdapter(Sheaf).validate_python(sheaf(plan.inputs, plan.targets[0])) for plan in [project.plan()]]
-    whole = len(json.dumps(browser.browser_data(sheaves)))
+    plan = project.plan()
+    targets = [results_of(plan.paths, plan.goals.targets[0])]
+    whole = len(json.dumps(browser.browser_data(targets)))
     monkeypatch.setattr(browser, "BUDGET", whole // 2)
-    data = browser.browser_data(sheaves)
+    data = browser.browser_data(targets)
     assert len(json.dumps(data)) < 1.05 * browser.BUDGET
     short, long = (len(group["queries"]) for group in data["groups"])
     assert short > 2 * long > 0
@@ -146,7 +146,7 @@ def test_ours_stands_beside_the_papers_only_at_full_size(project, monkeypatch):
     project.experiment.update(models=["of-9b"], datasets=["okvqa"], shots=[4])
     plan = project.plan()
     project.run()
-    one = Sheaf("table1", "Title", [Entry(LABEL, [plan.inputs.at.scores(plan.cells[0])], follows_paper=True)])
+    one = TargetResults("table1", "Title", [Entry(LABEL, [plan.paths.scores(plan.goals.cells[0])], follows_paper=True)])
     [facts] = score_tables.ScoreTable(one).results[0].facts
     real_data, real_weights = {"data": {"support": 9009, "queries": 5046}}, {"run": {"weight_bytes": 19e9}}
     assert [is_full_size(facts | change) for change in (real_data, real_weights, real_data | real_weights)] == [

@@ -43,6 +43,53 @@ def test_editing_a_selector_or_what_it_imports_reruns_it_and_a_comment_does_not(
     assert chosen(own)[0] == ["0-1", "0-0"]
 
 
+@pytest.mark.parametrize(
+    ("function", "statement", "edited"),
+    [
+        ("lib/own.py:pick", "from lib.util import ROWS", "lib/util.py"),
+        ("lib/own.py:pick", "from util import ROWS", "lib/util.py"),
+        ("lib.own:pick", "from . import util; ROWS = util.ROWS", "lib/util.py"),
+        ("lib.own:pick", "from .deep import ROWS", "lib/deep/rows.py"),
+        ("lib.own:pick", "import lib.deep.rows as r; ROWS = r.ROWS", "lib/deep/rows.py"),
+    ],
+)
+def test_every_form_of_import_is_watched(own, function, statement, edited):
+    Path("lib/deep").mkdir(parents=True)
+    Path("lib/deep/__init__.py").write_text("from ..deep.rows import ROWS\n")
+    for name in ("lib/util.py", "lib/deep/rows.py", "lib/unused.py"):
+        Path(name).write_text("ROWS = [0, 1]\n")
+    Path("lib/own.py").write_text(f"{statement}\ndef pick(query, support, shots, rng):\n    return ROWS\n")
+    own.config["methods"]["own"]["function"] = function
+
+    def scores():
+        plan = own.plan()
+        return plan.paths.scores(plan.goals.cells[0])
+
+    before = scores()
+    Path("lib/unused.py").write_text("ROWS = []\n")
+    assert scores() == before
+    Path(edited).write_text("ROWS = [1, 0]\n")
+    assert scores() != before
+
+
+def test_a_selector_names_the_data_that_it_reads(own):
+    selector("return map(int, open('rows.txt').read())")
+    own.config["methods"]["own"]["reads"] = ["rows.txt"]
+    with pytest.raises(InputError, match=r"rows\.txt does not exist"):
+        own.run()
+    for rows in ("01", "10"):
+        Path("rows.txt").write_text(rows)
+        own.run()
+        assert chosen(own)[0] == [f"0-{row}" for row in rows]
+
+
+def test_a_selector_that_is_edited_while_its_job_waits_is_refused(own):
+    selector("return [0, 1]")
+    own.after["read_dataset"] = lambda: selector("return [2, 3]")
+    with pytest.raises(InputError, match=r"own\.py changed after this run was planned"):
+        own.run()
+
+
 def test_a_selector_that_draws_gets_a_cell_per_seed_without_being_asked(own):
     selector("return rng.permutation(len(support))")
     own.experiment["seeds"] = [0, 1]

@@ -3,15 +3,19 @@
 import math
 from collections import Counter
 
-import faiss
 import numpy as np
 import pytest
 
 import mmices
 from mmices.errors import InputError
 from mmices.selection import ranking
-from mmices.selection.methods import Problem, choose
+from mmices.selection.method import Problem
+from mmices.selection.methods import METHODS
 from mmices.selection.pool import Pool, Space
+
+
+def choose(method, problem):
+    return METHODS[method].choose(problem)
 
 
 def space(rng, distinct, support, queries):
@@ -107,20 +111,27 @@ def test_fewer_shots_are_a_prefix_and_the_querys_image_is_never_chosen(method):
     )
 
 
-def test_threads_and_batch_size_change_nothing(monkeypatch):
-    wanted, threads = choose("mmices", problem(0)), faiss.omp_get_max_threads()
+def test_batch_size_and_the_rounding_of_the_product_change_nothing(monkeypatch):
+    """Threads and kernels round a float32 product differently. This one is as wrong as they can be."""
+    wanted = choose("mmices", problem(0))
+    rng, matmul, rounded = np.random.default_rng(0), np.matmul, []
+
+    def rounding(left, right, out):
+        matmul(left, right, out=out)
+        out += rng.uniform(-2e-6, 2e-6, out.shape).astype(np.float32)
+        rounded.append(len(out))
+        return out
+
+    monkeypatch.setattr(np, "matmul", rounding)
     monkeypatch.setattr(ranking, "_NEIGHBOURS_AT_ONCE", 100)
     monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", 250)
-    faiss.omp_set_num_threads(1)
-    try:
-        assert (choose("mmices", problem(0)) == wanted).all()
-    finally:
-        faiss.omp_set_num_threads(threads)
+    assert (choose("mmices", problem(0)) == wanted).all()
+    assert len(rounded) > 3
 
 
 def draw(method, names, seed=0, shots=3):
     nothing = [np.empty(0, np.int64)] * len(names)
-    return choose(method, Problem(Pool(np.arange(10), names, nothing), shots, {}, seed=seed)).tolist()
+    return choose(method, Problem(Pool(np.arange(10), names, nothing), shots, {}, given_seed=seed)).tolist()
 
 
 def test_random_draws_depend_on_seed_and_query_id_alone_and_are_uniform():

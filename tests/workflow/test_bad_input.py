@@ -8,9 +8,8 @@ import torch
 
 from mmices.download import http
 from mmices.errors import InputError
-from mmices.workflow.jobs import GPU_RULES
 from tests.goldens import GOLDENS, spec
-from tests.project import read_lines, write_lines
+from tests.project import GPU_RULES, read_lines, write_lines
 
 
 def missing_image(project, monkeypatch):
@@ -68,6 +67,6 @@ def test_stops_before_any_gpu_job(project, monkeypatch, fault):
     message = fault(project, monkeypatch)
     with pytest.raises(InputError, match=message):
         project.run()
-    assert not set(project.ran) & set(GPU_RULES)
+    assert not set(project.ran) & GPU_RULES
     assert len(finished) == 5
     assert all(file.read_bytes() == content for file, content in finished.items())

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from mmices.cli import app
 from mmices.errors import InputError
-from mmices.inference.store import Shelf
 from mmices.results import read_result
+from mmices.store.predictions import find
 from tests.goldens import CASES, GOLDENS, expected, golden, requests, spec
 from tests.project import mmices, write_lines
 
@@ -31,7 +31,7 @@ def test_generate(project, name):
             "images": [image.path for image in one.images],
             "max_new_tokens": one.max_new_tokens,
         }
-        for one in requests(golden(name).family)
+        for one in requests(golden(name).model)
     ]
     write_lines("prompts.jsonl", rows)
     assert call("generate", "prompts.jsonl", "--model", "tiny", "--configfile", "my.yaml") == [
@@ -92,7 +92,7 @@ def test_results_stored_in_format_1_open_whole():
     assert [{key: row[key] for key in wanted[0]} for row in by_name] == wanted
     assert len(by_file) == len(wanted)
     [chunk] = Path("results/predictions").glob("*/*")
-    found = Shelf(chunk.parent, "0", "g", {}).find(read_result(chunk)[0]["key"].to_pylist())
+    found = find([chunk.parent], ("0", "g"), read_result(chunk)[0]["key"].to_pylist())
     assert sorted(one.text for one in found.values()) == sorted(
         row["generation"] for row in wanted if row["model"] == "tiny"
     )

@@ -1,6 +1,7 @@
 """What each kind of change costs, counted in prompts that a model answers. There are 6 queries."""
 
 import errno
+import json
 import os
 import shutil
 from pathlib import Path
@@ -10,10 +11,10 @@ import pytest
 import torch
 from PIL import Image
 
-from mmices import versions
+from mmices import cells
+from mmices.backends.engines import fast
 from mmices.errors import InputError
-from mmices.inference import answering, engines, stage
-from mmices.workflow.jobs import GPU_RULES
+from mmices.inference import stage
 from tests.goldens import GOLDENS, spec
 from tests.project import read_lines, stored_predictions, table, write_lines
 
@@ -33,19 +34,19 @@ def test_nothing_changed_and_a_deleted_table(done):
     shutil.rmtree("results/tables")
     shutil.rmtree("results/work")
     shutil.rmtree("results/cache")
-    assert done.run() == {"draw"}
+    assert done.run() == {"draw_table"}
     assert table() == before
 
 
 def test_another_table_of_the_same_cells(done):
     done.config["experiments"]["part"] = done.experiment | {"methods": ["rices"]}
-    assert done.run("part") == {"draw"}
+    assert done.run("part") == {"draw_table"}
 
 
 def test_a_table_follows_its_config_there_and_back(done):
     before = table()
     done.experiment["methods"] = ["rices"]
-    assert done.run() == {"draw"}
+    assert done.run() == {"draw_table"}
     assert len(table()) == 1
     done.experiment["methods"] = ["random", "rices", "mmices"]
     done.run()
@@ -55,24 +56,26 @@ def test_a_table_follows_its_config_there_and_back(done):
 def test_a_grown_grid(done):
     done.experiment["seeds"] = [0, 1]
     assert done.computed_by() == 6
+    assert (done.ran.count("infer"), done.ran.count("score")) == (1, 1)
     done.experiment["shots"] = [3, 5]
     assert done.computed_by() == 4 * 6
     done.config["models"]["other"] = spec("of3b")
     done.experiment["models"] = ["tiny", "other"]
     assert done.computed_by() == 8 * 6
-    assert not {"features", "select", "prompts", "examples"} & set(done.ran)
+    assert not {"extract_features", "select", "write_prompts", "read_dataset"} & set(done.ran)
+    assert done.ran.count("score") == 8
 
 
 def test_another_k(done):
     done.experiment["k"] = [20]
-    assert [cell.method for cell in done.plan().answers.pending] == ["mmices"]
+    assert [cell.method for cell in done.plan().pending_cells] == ["mmices"]
     assert 0 < done.computed_by() <= 6
-    assert "features" not in done.ran
+    assert "extract_features" not in done.ran
 
 
 def test_another_metric_only_rescores(done):
     done.config["datasets"]["mine"]["metric"] = "exact"
-    assert done.run() == {"check_scoring", "score", "draw"}
+    assert done.run() == {"check_metric", "score", "draw_table"}
 
 
 def test_a_changed_question_image_or_answer(done):
@@ -114,29 +117,41 @@ def test_changed_decoding_or_template(done, change):
     assert done.computed_by() == 18
 
 
-def test_changed_code_and_changed_comments(done, monkeypatch, tmp_path_factory, request):
-    copy = shutil.copytree(versions.PACKAGE, tmp_path_factory.mktemp("code") / "mmices")
-    monkeypatch.setattr(versions, "PACKAGE", copy)
-
-    def forget():
-        versions.code_version.cache_clear()
-        versions._own_source.cache_clear()
-
-    def edit(name, change):
-        (copy / name).write_text(change((copy / name).read_text()))
-        forget()
-
-    request.addfinalizer(forget)
-    edit("engine/beam.py", lambda text: text.replace("Beam search", "A search") + "\n# a remark\n")
+def test_the_same_bytes_written_again_change_nothing(done):
+    Path("test.jsonl").write_bytes(Path("test.jsonl").read_bytes())
     assert done.run() == set()
-    edit("metrics/vqa.py", lambda text: text + "\nCHANGED = 1\n")
-    assert not done.run() & set(GPU_RULES)
-    edit("selection/methods.py", lambda text: text + "\nCHANGED = 1\n")
-    assert done.computed_by() == 0
-    assert "select" in done.ran
-    edit("engine/beam.py", lambda text: text + "\nCHANGED = 1\n")
-    assert {row["stale"] for row in done.predictions()} == {True}
-    assert done.computed_by() == 18
+
+
+def test_a_grown_grid_after_the_working_files_were_deleted(done):
+    shutil.rmtree("results/work")
+    done.experiment["seeds"] = [0, 1]
+    assert done.computed_by() == 6
+    assert (done.ran.count("infer"), done.ran.count("score")) == (1, 1)
+
+
+def test_another_count_of_zero_shot_demonstrations(project, monkeypatch):
+    project.experiment["shots"] = [0]
+    project.run()
+    monkeypatch.setattr(cells, "ZERO_SHOT_DEMONSTRATIONS", 3)
+    assert project.computed_by() == 6
+    assert len(project.predictions()[0]["demo_ids"]) == 3
+
+
+@pytest.mark.parametrize("suffix", [".jfif", ".picture", ""])
+def test_a_changed_image_of_any_suffix_in_a_published_layout(project, suffix):
+    splits = ["train"] * 3 + ["test"] * 2
+    entries = [
+        {"filename": f"{number}{suffix}", "split": split, "sentences": [{"raw": "a b"}]}
+        for number, split in enumerate(splits)
+    ]
+    Path("splits.json").write_text(json.dumps({"images": entries}))
+    for number in range(5):
+        Path(f"photos/{number}.png").rename(f"photos/{number}{suffix}")
+    layout = {"layout": "karpathy", "path": ".", "images": "photos", "splits": "splits.json", "metric": "exact"}
+    project.config["datasets"]["mine"] = layout
+    project.run()
+    Image.new("RGB", (40, 32), "green").save(f"photos/4{suffix}", "JPEG")
+    assert project.computed_by() == 1
 
 
 def test_a_moved_or_copied_working_folder(done, tmp_path_factory, monkeypatch):
@@ -144,17 +159,17 @@ def test_a_moved_or_copied_working_folder(done, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(moved)
     assert done.run() == set()
     monkeypatch.chdir(shutil.copytree(moved, moved.with_name("copy"), copy_function=shutil.copyfile))
-    monkeypatch.setattr(answering, "open_engine", None)
+    monkeypatch.setattr(fast, "generate", None)
     assert done.computed_by() == 0
 
 
 def test_shards_give_the_answers_of_one_job(done):
     before = done.predictions()
-    for folder in ("predictions", "generations", "scores"):
+    for folder in ("predictions", "generations", "scores", "work/batches", "tables"):
         shutil.rmtree(f"results/{folder}")
     done.config["slurm"] = {"job_minutes": 1e-6}
     assert done.computed_by() == 18
-    assert done.ran.count("infer") == 6
+    assert (done.ran.count("encode_images"), done.ran.count("infer")) == (1, 6)
     assert done.predictions() == before
 
 
@@ -167,22 +182,23 @@ def test_a_shard_with_a_duplicate_or_missing_query_is_refused(project, monkeypat
 
 
 def test_an_interrupted_job_resumes(project, monkeypatch):
-    generate = engines.generate
+    generate = fast.generate
 
     def interrupted(*arguments):
         batches = generate(*arguments, budget=1)
         yield next(batches)
         yield next(batches)
-        raise KeyboardInterrupt
+        raise InputError("stopped")
 
     with monkeypatch.context() as patch:
-        patch.setattr(engines, "generate", interrupted)
-        with pytest.raises(SystemExit):
+        patch.setattr(fast, "generate", interrupted)
+        with pytest.raises(InputError, match="stopped"):
             project.run()
     assert stored_predictions() == 2
     assert project.computed_by() == 4
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_write_leaves_nothing_that_passes_for_finished(project, monkeypatch):
     """Each write fails half-way once, and the run is started again, until it gets through."""
     project.experiment.update(methods=["random", "mmices"])
@@ -194,7 +210,7 @@ def test_a_disk_that_fills_at_any_write_leaves_nothing_that_passes_for_finished(
     def full(descriptor):
         path = Path(os.readlink(f"/proc/self/fd/{descriptor}"))  # noqa: PTH115
         place = (path.parent, len(list(path.parent.glob("[!.]*"))))
-        if "runs" not in path.parts and place not in failed:
+        if "results" in path.parts and place not in failed:
             failed.add(place)
             os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
             raise OSError(errno.ENOSPC, "No space left on device")
@@ -225,5 +241,5 @@ def test_captions_are_retrieved_with_the_models_own_drafts(project):
     drafts = [row["prediction"] for row in rows if (row["method"], row["seed"]) == ("random", 0)]
     assert [row["prediction"] for row in rows if row["method"] == "text"] == drafts
     assert len(set(drafts)) > 1
-    assert project.ran.count("baseline") == 2
+    assert project.ran.count("infer_locally") == 2
     assert [row["draft_shots"] for row in table()] == ["", "1"]

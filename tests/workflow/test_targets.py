@@ -1,7 +1,10 @@
 """The config, and the cells and jobs that it declares."""
 
+import re
 import subprocess
 import sys
+from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -11,8 +14,8 @@ from mmices.errors import InputError
 from mmices.targets.catalogue import find_targets
 from mmices.targets.published import key_of, printed
 from mmices.workflow.forecast import forecast
-from mmices.workflow.jobs import GPU_RULES
-from mmices.workflow.plan import Plan
+from mmices.workflow.requests import make_plan
+from tests.project import GPU_RULES
 
 GRID = "{models: [copy-last], datasets: [scenes], methods: [mmices], shots: [4]"
 
@@ -46,28 +49,41 @@ def test_the_papers_tables_for_one_model_or_a_new_one():
     assert {cell.model for cell in third.cells} == {"of-9b", "smolvlm-256m"}
 
 
-def test_the_whole_paper_plans_with_no_data_and_writes_nothing():
-    plan = Plan(load_config(), ["all"])
-    gpu = [job for job in plan.jobs if job.rule in GPU_RULES]
-    assert 50 < len(gpu) <= 600
-    assert all(
-        {job for job in plan.jobs if job.rule in ("examples", "check_scoring", "check_model")} <= one.after
-        for one in gpu
-    )
-    assert f"Jobs       {len(gpu)} on a GPU" in forecast(plan)
-    assert not list(Path().iterdir())
+@pytest.mark.slow
+def test_the_whole_paper_is_at_most_200_cluster_jobs_that_all_wait_for_the_checks(project, capsys):
+    project.config = {}
+    project.run("all", options=["--dag"])
+    dot = capsys.readouterr().out
+    rules = dict(re.findall(r'(\d+)\[label = "(\w+)', dot))
+    inputs = {job: set() for job in rules}
+    for start, end in re.findall(r"(\d+) -> (\d+)", dot):
+        inputs[end].add(start)
+
+    @cache
+    def earlier(job):
+        return inputs[job].union(*map(earlier, inputs[job]))
+
+    gpu = [job for job, rule in rules.items() if rule in GPU_RULES]
+    checks = {job for job, rule in rules.items() if rule == "read_dataset" or rule.startswith("check_")}
+    assert 50 < len(gpu) <= 200
+    assert len(checks) == 4 + 4 + 4 + 7
+    assert all(checks <= earlier(job) for job in gpu)
+    assert f"Jobs       {len(gpu)} on a GPU" in forecast(project.plan("all"))
+    assert not Path("results").exists()
 
 
 def test_a_table_plans_only_its_own_cells_and_data():
-    plan = Plan(load_config(), ["table22"])
-    assert set(plan.answers.pending) == set(plan.cells) | {cell for cell in plan.answers.pending if cell.shots == 0}
-    assert {job.about for job in plan.jobs if job.rule == "examples"} == {"coco"}
-    assert {job.about for job in plan.jobs if job.rule == "check_model"} == {"of-9b"}
+    plan = make_plan(load_config(), ["table22"])
+    counts = Counter((cell.method, cell.draft_shots) for cell in plan.pending_cells)
+    # Random has a fifth shot count, 0, which the table does not show but one row drafts with.
+    assert counts == {("random", None): 5, ("rices", None): 4, **{("mmices", shots): 4 for shots in (0, 4, 8, 16, 32)}}
+    assert (plan.models, [view.name for view in plan.views]) == (["of-9b"], ["coco"])
+    assert not list(Path().iterdir())
 
 
 def test_planning_imports_no_heavy_library():
     code = (
-        "import sys, mmices.cli, mmices.workflow.session as s; s.Plan(s.load_config(), ['all']);"
+        "import sys, mmices.cli, mmices.workflow.session as s; list(s.make_plan(s.load_config(), ['all']).outdated());"
         "print(sorted({'torch', 'transformers', 'mlflow', 'faiss', 'snakemake', 'matplotlib'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
@@ -95,6 +111,9 @@ def test_yaml_as_people_write_it():
         ("models: {of-3b: {dtpye: float32}}", "models.of-3b: unknown key 'dtpye'"),
         ("models: {m: {path: x}}", "models.m: give family"),
         ("datasets: {d: {task: vqa, support: a}}", "datasets.d.queries: Field required"),
+        ("datasets: {gqa: {metric: exakt}}", "datasets.gqa.metric: unknown name 'exakt'; did you mean 'exact'"),
+        ("methods: {m: {base: ricse}}", "methods.m.base: unknown name 'ricse'; did you mean 'rices'"),
+        (f"experiments: {{x: {GRID}, settings: no-demo-image}}}}", "x.settings: unknown name 'no-demo-image'"),
         ("paper: {models: [of9b]}", "paper.models: unknown name 'of9b'; did you mean 'of-9b'"),
         ("paper: {shots: [-1]}", "my.yaml: paper.shots: Input should be greater than or equal to 0, not '-1'$"),
         ("paper: {k: 1}\npaper: {k: 2}", "line 2: the key 'paper' stands twice"),

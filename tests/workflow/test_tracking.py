@@ -54,11 +54,13 @@ def test_eight_processes_on_an_empty_store_give_one_experiment_and_eight_runs(gr
     grid.run()
     code = (
         "import sys, pathlib; from mmices.config.schema import Tracking;"
-        "from mmices.tracking.logging import log_results;"
-        "log_results(Tracking(experiment='mmices'), [pathlib.Path(name) for name in sys.argv[1:]], [], {})"
+        "from mmices.tracking.logging import *;"
+        "files = list(map(pathlib.Path, sys.argv[1:])); entries = [Entry(Cell('', None, '', 0), files)];"
+        "log_results(Tracking(experiment='mmices'), [TargetResults('', '', entries)], {}, Path('logged'))"
     )
     files = sorted(Path("results/scores").iterdir())
-    workers = [subprocess.Popen([sys.executable, "-c", code, file, files[0]]) for file in files]
+    command = [sys.executable, "-c", f"from mmices.cells import Cell; {code}"]
+    workers = [subprocess.Popen([*command, file, files[0]]) for file in files]
     assert [worker.wait() for worker in workers] == [0] * 8
     client, found = runs()
     assert len(found) == 8
@@ -77,6 +79,66 @@ def test_a_half_logged_run_is_replaced_and_an_outdated_one_is_marked(project, mo
         project.run(tracking=True)
         assert len(runs()[1]) == 2
         assert [run.data.params["beams"] for run in runs(query="tags.current = 'true'")[1]] == [current]
+
+
+@pytest.fixture
+def control(project, monkeypatch):
+    """MLflow remembers a store by its address, which is relative and would be the same in every test."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+    from mlflow.tracking._tracking_service.utils import _tracking_store_registry
+
+    def fresh_client(tracking):
+        SqlAlchemyStore._engine_map.clear()
+        _tracking_store_registry._get_store_with_resolved_uri.cache_clear()
+        return connect(tracking)
+
+    monkeypatch.setattr(logging, "connect", fresh_client)
+    project.experiment["models"] = ["copy-last"]
+    return project
+
+
+def current(*params):
+    found = runs(query="tags.current = 'true'")[1]
+    return sorted((run.info.run_name, *map(run.data.params.get, params)) for run in found)
+
+
+def test_the_current_runs_are_those_of_the_tables(control):
+    write_lines("test.jsonl", [row | {"answers": [row["answers"]] * 4} for row in read_lines("test.jsonl")])
+    name = "copy-last mine random 2-shot seed0"
+    control.config["experiments"]["other"] = control.experiment.copy()
+    for target, metric in (("try", "vqa"), ("try", "exact"), ("other", "vqa"), ("results/tables/try.csv", "exact")):
+        control.config["datasets"]["mine"]["metric"] = metric
+        control.run(target, tracking=True)
+        assert current("metric") == [(name, metric)]
+    assert len(runs()[1]) == 2
+
+    control.run("other", tracking=True)
+    control.experiment["shots"] = [3]
+    control.run(tracking=True)
+    assert current() == [(name,), (name.replace("2-", "3-"),)]
+    control.experiment.update(models=["majority-vote"], shots=[1])
+    control.run(tracking=True)
+    assert current() == [(name,), ("majority-vote mine random 1-shot seed0",)]
+    assert not control.run("try", "other", tracking=True)
+
+
+def test_equal_results_are_one_run_however_often_they_are_made(control):
+    control.run(tracking=True)
+    Path("photos/0.png").write_bytes(Path("photos/0.png").read_bytes())
+    assert "score" in control.run(tracking=True)
+    control.run(tracking=True, options=["-F"])
+    assert len(runs()[1]) == 1
+
+
+def test_an_emptied_store_is_filled_again_and_a_truncated_one_is_named(control, capsys):
+    control.run(tracking=True)
+    sound = Path("mlflow.db").read_bytes()
+    Path("mlflow.db").write_bytes(sound[: len(sound) // 2])
+    control.run(tracking=True)
+    assert "mlflow.db (it is damaged; delete it" in capsys.readouterr().err
+    Path("mlflow.db").write_bytes(b"")
+    assert control.run(tracking=True) == {"log_to_mlflow"}
+    assert len(current()) == 1
 
 
 def test_a_server_that_is_down_loses_nothing(grid, tmp_path_factory):

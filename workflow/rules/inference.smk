@@ -1,87 +1,105 @@
-rule run_check_model:
+# Models add their answers to the store in results/predictions, and their image features to results/cache.
+# Neither is an output, so running one of these jobs again costs only a lookup.
+
+
+rule check_model:
+    """The model's options with the places of its weights, once those are found to fit."""
     localrule: True
     input:
-        session.inputs("check_model"),
+        weights=find.model_weights,
     output:
-        marker("check_model"),
+        checked="results/work/models/{model}.{fingerprint}.json",
+    params:
+        options=find.model_options,
+    log:
+        "logs/check_model/{model}.{fingerprint}.log",
     script:
-        "../scripts/run_check_model.py"
+        "../scripts/check_model.py"
 
 
-rule run_check_prompts:
+rule write_batch:
+    """The cells that a model answers together, once their longest prompts are found to fit."""
     localrule: True
     input:
-        session.inputs("check_prompts"),
+        prompts=find.prompt_files,
+        model=find.model,
     output:
-        marker("check_prompts"),
+        batch="results/work/batches/{model}/{dataset}/{batch}.json",
+    params:
+        content=find.batch_content,
+    log:
+        "logs/write_batch/{model}/{dataset}/{batch}.log",
     script:
-        "../scripts/run_check_prompts.py"
+        "../scripts/write_batch.py"
 
 
-rule run_images:
+rule encode_images:
+    """For a batch that is split over several jobs, which would otherwise each encode the same pictures."""
     input:
-        session.inputs("images"),
+        batch="results/work/batches/{model}/{dataset}/{batch}.json",
+        prompts=find.prompt_files,
+        model=find.model,
+        earlier=find.earlier_encodings,
+        checks=find.checks_before_encoding,
     output:
-        marker("images"),
-    threads: session.threads()
+        listing="results/work/batches/{model}/{dataset}/{batch}.images.txt",
+    threads: session.gpu_threads
     resources:
-        **gpu_resources(session, "images"),
+        **gpu_resources(find, "encode_images"),
+    log:
+        "logs/encode_images/{model}/{dataset}/{batch}.log",
     script:
-        "../scripts/run_images.py"
+        "../scripts/encode_images.py"
 
 
-rule run_infer:
+rule infer:
+    """A share of the queries, for every cell of a batch."""
     input:
-        session.inputs("infer"),
+        batch="results/work/batches/{model}/{dataset}/{batch}.json",
+        prompts=find.prompt_files,
+        images=find.encoded_images,
+        model=find.model,
+        environment=find.environments,
+        checks=find.checks_before_shard,
     output:
-        marker("infer"),
-    threads: session.threads()
+        answers="results/work/batches/{model}/{dataset}/{batch}.{shard}.parquet",
+    threads: session.gpu_threads
     resources:
-        **gpu_resources(session, "infer"),
+        **gpu_resources(find, "infer"),
+    log:
+        "logs/infer/{model}/{dataset}/{batch}.{shard}.log",
     script:
-        "../scripts/run_infer.py"
+        "../scripts/infer.py"
 
 
-rule run_baseline:
+rule infer_locally:
+    """The same for a model that needs no GPU."""
     localrule: True
     input:
-        session.inputs("baseline"),
+        batch="results/work/batches/{model}/{dataset}/{batch}.json",
+        prompts=find.prompt_files,
+        model=find.model,
     output:
-        marker("baseline"),
+        answers="results/work/batches/{model}/{dataset}/{batch}.local.parquet",
+    params:
+        shard="0",
+    log:
+        "logs/infer_locally/{model}/{dataset}/{batch}.log",
     script:
-        "../scripts/run_infer.py"
+        "../scripts/infer.py"
 
 
-rule run_collect:
+rule write_drafts:
+    """The captions that a model wrote with random demonstrations."""
     localrule: True
     input:
-        session.inputs("collect"),
+        unpack(find.answers),  # the shards of their batch
     output:
-        marker("collect"),
-    priority: 1
+        drafts="results/work/drafts/{model}/{dataset}/{shots}-shot.{fingerprint}.json",
+    params:
+        answers=find.answers_fingerprint,
+        code=find.code("drafts"),
+    log:
+        "logs/write_drafts/{model}/{dataset}/{shots}-shot.{fingerprint}.log",
     script:
-        "../scripts/run_collect.py"
-
-
-rule run_probe:
-    input:
-        session.inputs("probe"),
-    output:
-        marker("probe"),
-    threads: session.threads()
-    resources:
-        **gpu_resources(session, "probe"),
-    script:
-        "../scripts/run_probe.py"
-
-
-rule run_compare:
-    input:
-        session.inputs("compare"),
-    output:
-        marker("compare"),
-    threads: session.threads()
-    resources:
-        **gpu_resources(session, "compare"),
-    script:
-        "../scripts/run_compare.py"
+        "../scripts/write_drafts.py"

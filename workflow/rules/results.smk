@@ -1,41 +1,106 @@
-rule run_check_scoring:
+rule check_metric:
+    """The dataset's metric, once it is found to work here."""
     localrule: True
     input:
-        session.inputs("check_scoring"),
+        examples=find.examples,
     output:
-        marker("check_scoring"),
+        metric="results/work/metrics/{dataset}.{fingerprint}.json",
+    params:
+        named=find.named_metric,
+        downloads=find.configured("downloads"),
+        code=find.code("scores"),
+    log:
+        "logs/check_metric/{dataset}.{fingerprint}.log",
     script:
-        "../scripts/run_check_scoring.py"
+        "../scripts/check_metric.py"
 
 
-rule run_score:
+rule score:
+    """One cell: a model, dataset, method, setting, shot count and seed."""
     localrule: True
     input:
-        session.inputs("score"),
+        unpack(find.answers),  # the shards of its batch
+        prompts=find.prompt_file,
+        metric=find.metric,
     output:
-        marker("score"),
+        generations="results/generations/{cell}.{fingerprint}.parquet",
+        scores="results/scores/{cell}.{fingerprint}.parquet",
+    params:
+        arguments=find.scoring,
+        code=find.code("scores"),
     priority: 1
+    log:
+        "logs/score/{cell}.{fingerprint}.log",
     script:
-        "../scripts/run_score.py"
+        "../scripts/score.py"
 
 
-rule run_draw:
+rule draw_table:
     localrule: True
     input:
-        session.inputs("draw"),
+        results=find.drawn_from("tables/{target}.json"),
+        logged=find.logged_with_file,
     output:
-        marker("draw"),
+        csv=report("results/tables/{target}.csv", category="Tables"),
+        markdown="results/tables/{target}.md",
+        latex="results/tables/{target}.tex",
+        sources="results/work/drawn/tables/{target}.json",
+    params:
+        drawing=find.drawing("tables/{target}.json"),
+        code=find.code("reporting"),
     priority: 1
+    log:
+        "logs/draw_table/{target}.log",
     script:
-        "../scripts/run_draw.py"
+        "../scripts/draw.py"
 
 
-rule run_track:
+rule draw_figure:
     localrule: True
     input:
-        session.inputs("track"),
+        results=find.drawn_from("figures/{target}.json"),
+        logged=find.logged_with_file,
     output:
-        marker("track"),
+        pdf="results/figures/{target}.pdf",
+        png=report("results/figures/{target}.png", category="Figures"),
+        sources="results/work/drawn/figures/{target}.json",
+    params:
+        drawing=find.drawing("figures/{target}.json"),
+        code=find.code("reporting"),
     priority: 1
+    log:
+        "logs/draw_figure/{target}.log",
     script:
-        "../scripts/run_track.py"
+        "../scripts/draw.py"
+
+
+rule draw_report:
+    localrule: True
+    input:
+        results=find.drawn_from("report.json"),
+    output:
+        page="results/report.html",
+        sources="results/work/drawn/report.json",
+    params:
+        drawing=find.drawing("report.json"),
+        code=find.code("reporting"),
+    log:
+        "logs/draw_report.log",
+    script:
+        "../scripts/draw.py"
+
+
+rule log_to_mlflow:
+    """A run per cell and per curve. The output lists the runs that each target shows."""
+    localrule: True
+    input:
+        scores=find.tracked_scores,
+    output:
+        logged="results/work/logged/{model}.json",
+    params:
+        arguments=find.tracking,
+    priority: 1
+    log:
+        "logs/log_to_mlflow/{model}.log",
+    script:
+        "../scripts/log_to_mlflow.py"

@@ -1,41 +1,97 @@
-rule run_check_selection:
-    localrule: True
-    input:
-        session.inputs("check_selection"),
-    output:
-        marker("check_selection"),
-    script:
-        "../scripts/run_check_selection.py"
+FEATURES = "results/work/features/{dataset}.{fingerprint}/{modality}.{encoder}.{weights}.{code}.npy"
+DRAFT_FEATURES = "results/work/draft-features/{model}/{dataset}/{shots}-shot.{fingerprint}/{encoder}.{weights}.{code}.npy"
+
+# Datasets share pictures and texts. One job at a time per modality finds them in the cache.
+workflow.register_resource("image_features", 1)
+workflow.register_resource("text_features", 1)
 
 
-rule run_features:
+rule extract_features:
+    """One vector per distinct image, or text, of a dataset."""
     input:
-        session.inputs("features"),
+        examples="results/work/examples/{dataset}.{fingerprint}.parquet",
+        encoder=find.encoder,
+        checks=find.checks_before_features(FEATURES),
     output:
-        marker("features"),
-    threads: session.threads()
+        features=FEATURES,
+    params:
+        code=code_in_path,
+    threads: session.gpu_threads
     resources:
-        **gpu_resources(session, "features"),
+        **gpu_resources(find, "extract_features"),
+        image_features=lambda wildcards: int(wildcards.modality == "image"),
+        text_features=lambda wildcards: int(wildcards.modality == "text"),
+    log:
+        "logs/extract_features/{dataset}.{fingerprint}/{modality}.{encoder}.{weights}.{code}.log",
     script:
-        "../scripts/run_features.py"
+        "../scripts/extract_features.py"
 
 
-rule run_select:
+rule extract_draft_features:
+    """Captioning has no query text, so selection by text compares the captions that the model drafted."""
+    input:
+        drafts="results/work/drafts/{model}/{dataset}/{shots}-shot.{fingerprint}.json",
+        encoder=find.encoder,
+        checks=find.checks_before_features(DRAFT_FEATURES),
+    output:
+        features=DRAFT_FEATURES,
+    params:
+        code=code_in_path,
+    threads: session.gpu_threads
+    resources:
+        **gpu_resources(find, "extract_draft_features"),
+    log:
+        "logs/extract_draft_features/{model}/{dataset}/{shots}-shot.{fingerprint}/{encoder}.{weights}.{code}.log",
+    script:
+        "../scripts/extract_draft_features.py"
+
+
+rule check_selection:
+    """Whatever can be refused before the features exist."""
     localrule: True
     input:
-        session.inputs("select"),
+        examples=find.examples,
     output:
-        marker("select"),
-    threads: 8
+        findings="results/work/selections/{dataset}/checked.{fingerprint}.txt",
+    params:
+        selections=find.checked_selections,
+    log:
+        "logs/check_selection/{dataset}.{fingerprint}.log",
     script:
-        "../scripts/run_select.py"
+        "../scripts/check_selection.py"
 
 
-rule run_prompts:
+rule select:
+    """Each query's demonstrations, best first. For MMICES this is the paper's Algorithm 1."""
     localrule: True
     input:
-        session.inputs("prompts"),
+        unpack(find.features),  # of images, texts and drafts, as far as the method compares them
+        examples=find.examples,
+        selector=ancient(find.selector_files),
     output:
-        marker("prompts"),
+        chosen="results/work/selections/{dataset}/{method}/k-{k}.{shots}-shot.{fingerprint}.npy",
+    params:
+        selection=find.choice,
+        code=find.selection_code,
+    threads: lambda wildcards: 8 if find.features(wildcards) else 1
+    log:
+        "logs/select/{dataset}/{method}/k-{k}.{shots}-shot.{fingerprint}.log",
     script:
-        "../scripts/run_prompts.py"
+        "../scripts/select_demonstrations.py"
+
+
+rule write_prompts:
+    """A selection under a setting. The file holds no model's template, so all models share it."""
+    localrule: True
+    input:
+        examples=find.examples,
+        chosen=find.selection,
+    output:
+        prompts="results/work/prompts/{dataset}/{method}/{setting}.{shots}-shot.{fingerprint}.parquet",
+    params:
+        seed=find.seed,
+        code=find.code("prompts"),
+    log:
+        "logs/write_prompts/{dataset}/{method}/{setting}.{shots}-shot.{fingerprint}.log",
+    script:
+        "../scripts/write_prompts.py"

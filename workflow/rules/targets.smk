@@ -1,17 +1,17 @@
-# Any other name or file ends here, where planning answers with the target that was probably meant.
+# Any other name ends here, where planning answers with the target that was probably meant.
 rule unknown_target:
     input:
-        session.goal,
+        find.target("unknown"),
     output:
-        "{name,(?!results/work/).+}",
+        "{name,(?!/|results/|logs/).+}",
 
 
-# Targets are data. The session plans the jobs that the named ones still need, all together.
-for target in session.target_names():
+# A name for each experiment, table and figure, and for `all`, `report`, `verify` and `adopt`.
+for name in session.target_names():
 
     rule:
         name:
-            target
+            name
         localrule: True
         input:
-            session.goal,
+            find.target(name),

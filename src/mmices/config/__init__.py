@@ -1,1 +1,1 @@
-"""The configuration: its schema, and reading it from YAML."""
+"""The whole configuration: its schema, and reading it from YAML."""

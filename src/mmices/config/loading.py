@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from mmices.config.schema import Config
 from mmices.errors import InputError, listing
 from mmices.files import bundled, read_text
+from mmices.selection.methods import METHODS
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -58,7 +59,7 @@ def _merge(base: Any, given: Any) -> Any:
 
 
 def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> Config:
-    merged: dict[str, Any] = {}
+    merged: dict[str, Any] = {"methods": {name: {"base": name} for name in METHODS}}
     for layer in [*map(_read, [bundled("config.yaml"), *files]), overrides or {}]:
         merged = _merge(merged, layer)
     try:
@@ -78,9 +79,7 @@ def _describe(problem: Mapping[str, Any]) -> str:
     if keys[:1] in (["datasets"], ["models"]):
         del keys[2:3]  # pydantic inserts the layout or family here
     message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "union_tag_not_found":
-        message = "give family: open_flamingo, idefics or transformers"
-    elif isinstance(problem["input"], str) and problem["type"] != "value_error":
+    if isinstance(problem["input"], str) and problem["type"] != "value_error":
         message += f", not '{problem['input']}'"
     place = ".".join(str(key) for key in keys if not isinstance(key, int) and key != "[key]")
     return f"{place}: {message}" if place else message

@@ -1,27 +1,39 @@
 """The whole configuration: methods, experiments, and the references between its parts."""
 
 from collections.abc import Collection, Iterable
-from typing import Annotated, Literal, Self
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
-from mmices.config.base import Count, Location, Name, Several, Strict, UserPath
-from mmices.config.datasets import Dataset, Downloads, Published
-from mmices.config.models import Model
-from mmices.errors import suggestion
+from mmices.cells import Order
+from mmices.errors import require_known
+from mmices.metrics.metrics import METRICS
+from mmices.models.family import families
+from mmices.options.base import Count, Location, Name, Several, Strict
+from mmices.options.datasets import Dataset, Downloads, Published
+from mmices.options.methods import MethodOptions
+from mmices.options.models import ModelOptions
+from mmices.prompts.settings import SETTINGS
+from mmices.selection.methods import METHODS
 
-Order = Literal["nearest-first", "nearest-last", "shuffled"]
-Setting = Literal[
-    "standard",
-    "no-demo-images",
-    "blank-demo-images",
-    "no-query-image",
-    "blank-query-image",
-    "other-answer",
-    "random-question",
-    "random-words",
-]
-Base = Literal["random", "fixed", "rices", "text", "mmices", "text-image", "weighted", "mmr"]
+
+def _family(given: Any) -> str | None:
+    return given.get("family") if isinstance(given, dict) else getattr(given, "family", None)
+
+
+if TYPE_CHECKING:
+    AnyModel = ModelOptions
+else:
+    AnyModel = Annotated[
+        reduce(or_, (Annotated[family.options, Tag(name)] for name, family in families().items())),
+        Discriminator(
+            _family, custom_error_type="family", custom_error_message=f"give family: {', '.join(families())}"
+        ),
+    ]
+
+SettingName = Annotated[str, AfterValidator(lambda name: require_known(name, SETTINGS))]
 Shots = Annotated[int, Field(ge=0, le=1024)]
 Seed = Annotated[int, Field(ge=0)]
 
@@ -29,27 +41,6 @@ Seed = Annotated[int, Field(ge=0)]
 class Encoders(Strict):
     image: Location | None = None
     text: Location | None = None
-
-
-class Method(Strict):
-    """A way to choose demonstrations: a built-in one, a Python function, or lists from a file."""
-
-    base: Base | None = None
-    function: Location | None = None
-    file: UserPath | None = None
-    order: Order | None = None
-    one_per_image: bool = False
-    weight: Annotated[float, Field(ge=0, le=1)] = 0.5
-    features: tuple[Literal["image", "text"], ...] = ("image", "text")
-    seeded: bool = True
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if sum(source is not None for source in (self.base, self.function, self.file)) != 1:
-            raise ValueError("give exactly one of base, function and file")
-        if self.function is not None and not self.function.rpartition(":")[0]:
-            raise ValueError("write function as FILE.py:NAME or MODULE:NAME")
-        return self
 
 
 class Scope(Strict):
@@ -66,7 +57,7 @@ class Scope(Strict):
 
 class Experiment(Scope):
     methods: Several[str]
-    settings: Several[Setting] = ("standard",)
+    settings: Several[SettingName] = ("standard",)
     k: Several[Count] = (200,)
     draft_shots: Several[Shots] = (32,)
     order: Several[Order] | None = None
@@ -105,8 +96,8 @@ class Verify(Strict):
 class Config(Strict):
     encoders: Encoders
     datasets: dict[Name, Dataset]
-    models: dict[Name, Model]
-    methods: dict[Name, Method]
+    models: dict[Name, AnyModel]
+    methods: dict[Name, MethodOptions]
     experiments: dict[Name, Experiment]
     paper: Paper
     downloads: Downloads
@@ -123,7 +114,10 @@ class Config(Strict):
             if isinstance(scope, Experiment):
                 _require(f"{key}.methods", scope.methods, self.methods)
                 _require(f"{key}.baseline", filter(None, [scope.baseline]), scope.methods)
+        for name, method in self.methods.items():
+            _require(f"methods.{name}.base", filter(None, [method.base]), METHODS)
         for name, dataset in self.datasets.items():
+            _require(f"datasets.{name}.metric", filter(None, [dataset.metric]), METRICS)
             if isinstance(dataset, Published):
                 _require(f"datasets.{name}", dataset.archives + dataset.image_archives, self.downloads.archives)
                 _require(f"datasets.{name}.images_of", filter(None, [dataset.images_of]), self.datasets)
@@ -136,5 +130,4 @@ class Config(Strict):
 
 def _require(key: str, names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
-        if name not in known:
-            raise ValueError(f"{key}: unknown name '{name}'; {suggestion(name, known)}")
+        require_known(name, known, key)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from mmices.images import Picture
-from mmices.tasks import Task
+from mmices.picture import Picture
+from mmices.results import open_parquet
+from mmices.tasks import TASKS
 
 SCHEMA = pa.schema(
     {
@@ -37,15 +37,17 @@ SCHEMA = pa.schema(
 
 class Examples:
     def __init__(self, path: Path) -> None:
-        self._file = pq.ParquetFile(path)
-        self.facts: dict[str, Any] = json.loads(self._file.schema_arrow.metadata[b"mmices"])
-        self.task: Task = self.facts["task"]
+        self._path = path
+        with open_parquet(path) as file:
+            self.facts: dict[str, Any] = json.loads(file.schema_arrow.metadata[b"mmices"])
+        self.task = TASKS[self.facts["task"]]
         self.support_size: int = self.facts["support"]
         self.query_count: int = self.facts["queries"]
 
     @cached_property
     def table(self) -> pa.Table:
-        return self._file.read().combine_chunks()
+        with open_parquet(self._path) as file:
+            return file.read().combine_chunks()
 
     @property
     def support(self) -> pa.Table:
@@ -74,9 +76,10 @@ class Examples:
 
     def own_image(self) -> list[NDArray[np.int64]]:
         """For each query, the support examples that show its image, by id or by content."""
-        return same_images(
-            *([side[name].to_pylist() for name in ("image_id", "image_key")] for side in (self.support, self.queries))
-        )
+        columns = ("image_id", "image_key")
+        support = [self.support[name].to_pylist() for name in columns]
+        queries = [self.queries[name].to_pylist() for name in columns]
+        return same_images(support, queries)
 
 
 def same_images(support: Sequence[Sequence[Any]], queries: Sequence[Sequence[Any]]) -> list[NDArray[np.int64]]:

@@ -10,17 +10,21 @@ from tqdm import tqdm
 
 from mmices.errors import InputError, listing
 from mmices.files import CACHE, RESULTS, stamp, write_text
-from mmices.images import Picture, identify
-from mmices.versions import code_version
+from mmices.picture import Picture, identify
+from mmices.source import code_of
 
 _BATCH = 5_000
 
 
 def inspect_images(places: Mapping[str, str], as_stored: bool) -> dict[str, Picture]:
     """The picture at each path; `places` says where a path was read. Unchanged files are remembered."""
-    index, known = CACHE / "pictures" / code_version("pictures"), {}
+    index = CACHE / "pictures" / code_of(["picture.py"]).digest
+    known = {}
     for part in index.glob("*.json"):
-        known.update(json.loads(part.read_bytes()))
+        try:
+            known.update(json.loads(part.read_bytes()))
+        except ValueError:  # damaged, so its images are decoded again
+            part.unlink(missing_ok=True)
     names = {path: f"{as_stored}:{stamp(path)}:{path}" for path in places}
     unknown = [path for path, name in names.items() if name not in known]
     broken = []
@@ -36,7 +40,8 @@ def inspect_images(places: Mapping[str, str], as_stored: bool) -> dict[str, Pict
         tqdm(desc="Checking images", total=len(unknown), disable=len(unknown) < 500) as bar,
     ):
         for start in range(0, len(unknown), _BATCH):
-            batch, found = unknown[start : start + _BATCH], {}
+            batch = unknown[start : start + _BATCH]
+            found = {}
             for path, outcome in zip(batch, pool.map(attempt, batch), strict=True):
                 if isinstance(outcome, InputError):
                     broken.append(f"{outcome} ({places[path]})")

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mmices.config.datasets import Dataset, Gqa, Karpathy, Rows, Vqa, VqaSide
 from mmices.errors import InputError
 from mmices.files import read_json
+from mmices.options.datasets import Dataset, Gqa, Karpathy, RowFiles, Vqa, VqaSide
 from mmices.records import read_records, require_unique
+from mmices.tasks import TASKS
 
 
 class Example(NamedTuple):
@@ -28,7 +29,7 @@ Sides = tuple[list[Example], list[Example]]
 
 
 def read_dataset(dataset: Dataset) -> Sides:
-    if isinstance(dataset, Rows):
+    if isinstance(dataset, RowFiles):
         sides = _rows(dataset, dataset.support), _rows(dataset, dataset.queries)
     elif isinstance(dataset, Vqa):
         sides = _vqa(dataset, dataset.support), _karpathy_test_only(dataset, _vqa(dataset, dataset.queries))
@@ -37,22 +38,23 @@ def read_dataset(dataset: Dataset) -> Sides:
     elif isinstance(dataset, Karpathy):
         sides = _karpathy(dataset)
     else:
-        from mmices.datasets.scenes import draw_scenes
+        from mmices.datasets.scenes import scene_examples
 
-        support, queries = ([Example(*fields) for fields in side] for side in draw_scenes())
+        support, queries = ([Example(*fields) for fields in side] for side in scene_examples())
         sides = support, queries
     for side in sides:
         require_unique((example.id, example.place) for example in side)
     return sides
 
 
-def _rows(dataset: Rows, path: Path) -> list[Example]:
-    asks = dataset.task == "vqa"
+def _rows(dataset: RowFiles, path: Path) -> list[Example]:
+    task = TASKS[dataset.task]
+    text_columns = ["question", task.answers_column] if task.has_question else [task.answers_column]
     examples = []
-    for row in read_records(path, ["id", "image", *(["question", "answers"] if asks else ["captions"])]):
+    for row in read_records(path, ["id", "image", *text_columns]):
         image = os.path.normpath(dataset.images / row.path(row.verbatim("image").strip() or row.text("image")))
-        question = row.text("question") if asks else ""
-        answers = tuple(row.texts("answers" if asks else "captions"))
+        question = row.text("question") if task.has_question else ""
+        answers = tuple(row.texts(task.answers_column))
         kind = str(row.fields.get("answer_type") or "").strip()
         examples.append(Example(row.text("id"), image, image, question, answers, kind, row.place))
     return examples
@@ -142,7 +144,8 @@ def _karpathy(dataset: Karpathy) -> Sides:
     for split in (dataset.support, dataset.queries):
         if split not in splits:
             raise InputError(f"{path} has no split '{split}'; it has {', '.join(splits)}")
-    support, queries = splits[dataset.support], splits[dataset.queries]
+    support = splits[dataset.support]
+    queries = splits[dataset.queries]
     if dataset.references:
         captions = defaultdict(list)
         with _annotations(dataset, dataset.references) as path:

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
-from mmices.draws import lot, sample
-from mmices.files import CACHE, atomic
+from mmices.draws import random_number, sample
+from mmices.files import CACHE, atomic, write_text
 
-SUPPORT_IMAGES, QUERY_IMAGES = 48, 12
+SUPPORT_IMAGES = 48
+QUERY_IMAGES = 12
 _COLOURS = {"red": "#d62222", "yellow": "#ffdd11", "purple": "#8a2be2", "orange": "#ff8511"}
 _SHAPES = {"circle": 64, "square": 4, "triangle": 3}
 _PLACES = {
@@ -20,33 +23,71 @@ _PLACES = {
 _Fields = tuple[str, str, str, str, tuple[str], str, str]
 
 
-def draw_scenes() -> tuple[list[_Fields], list[_Fields]]:
-    """Write the pictures, and return the fields of the support examples and of the queries."""
-    scenes = sorted(product(_PLACES, _SHAPES, _COLOURS, (1, 2, 3)), key=lambda scene: lot("scenes", *scene))
-    support = [fields for scene in scenes[:SUPPORT_IMAGES] for fields in _examples(*scene, questions=3)]
-    queries = [fields for scene in scenes[-QUERY_IMAGES:] for fields in _examples(*scene, questions=2)]
-    return support, queries
+class _Scene(NamedTuple):
+    place: str
+    shape: str
+    colour: str
+    shapes: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.place}-{self.shapes}-{self.colour}-{self.shape}"
+
+    @property
+    def path(self) -> Path:
+        return CACHE / "scenes" / f"{self.name}.png"
 
 
-def _examples(place: str, shape: str, colour: str, count: int, questions: int) -> Iterator[_Fields]:
-    name = f"{place}-{count}-{colour}-{shape}"
-    path = CACHE / "scenes" / f"{name}.png"
-    sky, ground = _PLACES[place]
+def _sides() -> tuple[list[_Scene], list[_Scene]]:
+    scenes = [_Scene(*traits) for traits in product(_PLACES, _SHAPES, _COLOURS, (1, 2, 3))]
+    scenes.sort(key=lambda scene: random_number("scenes", *scene))
+    return scenes[:SUPPORT_IMAGES], scenes[-QUERY_IMAGES:]
+
+
+def are_drawn() -> bool:
+    return all(scene.path.exists() for side in _sides() for scene in side)
+
+
+def draw_scenes(listing: Path) -> None:
+    """Write the pictures, and a list of them."""
+    support, queries = _sides()
+    for scene in support + queries:
+        _draw(scene)
+    write_text(listing, "".join(f"{scene.path}\n" for scene in support + queries))
+
+
+def scene_examples() -> tuple[list[_Fields], list[_Fields]]:
+    """The fields of the support examples and of the queries."""
+    support, queries = _sides()
+    return (
+        [fields for scene in support for fields in _examples(scene, questions=3)],
+        [fields for scene in queries for fields in _examples(scene, questions=2)],
+    )
+
+
+def _draw(scene: _Scene) -> None:
+    sky, ground = _PLACES[scene.place]
     image = Image.new("RGB", (256, 256), sky)
     pen = ImageDraw.Draw(image)
     pen.rectangle((0, 160, 256, 256), ground)
-    for column in sample(3, count, "columns", name):
-        centre = (48 + 80 * column, 70 + lot("row", name, column) % 120)
-        pen.regular_polygon((*centre, 36), _SHAPES[shape], fill=_COLOURS[colour])
-    with atomic(path, sync=False) as partial:
+    for column in sample(3, scene.shapes, "columns", scene.name):
+        x = 48 + 80 * column
+        y = 70 + random_number("row", scene.name, column) % 120
+        pen.regular_polygon((x, y, 36), _SHAPES[scene.shape], fill=_COLOURS[scene.colour])
+    with atomic(scene.path, sync=False) as partial:
         image.save(partial, "PNG")
-    guess = list(_SHAPES)[lot("guess", name) % len(_SHAPES)]
+
+
+def _examples(scene: _Scene, questions: int) -> Iterator[_Fields]:
+    _, shape, colour, count = scene
+    guess = list(_SHAPES)[random_number("guess", scene.name) % len(_SHAPES)]
+    subject = f"is the {shape}" if count == 1 else f"are the {shape}s"
     asked = [
-        ("colour", f"What color {f'is the {shape}' if count == 1 else f'are the {shape}s'}?", colour),
+        ("colour", f"What color {subject}?", colour),
         ("number", f"How many {shape}s are there?", str(count)),
         ("shape", f"What shape is {colour}?", shape),
         ("yes/no", f"Is there a {guess} in the picture?", "yes" if guess == shape else "no"),
     ]
-    for index in sample(len(asked), questions, "questions", name):
+    for index in sample(len(asked), questions, "questions", scene.name):
         kind, question, answer = asked[index]
-        yield f"{name}-{index}", str(path), name, question, (answer,), kind, "scenes"
+        yield f"{scene.name}-{index}", str(scene.path), scene.name, question, (answer,), kind, "scenes"

@@ -1,21 +1,22 @@
 """Which files a view reads, and which of them have to be downloaded."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from PIL import Image
+
 from mmices.cells import View
-from mmices.config.datasets import Dataset, Gqa, Karpathy, Published, Rows, Size, Vqa
-from mmices.config.schema import Config
 from mmices.datasets.layouts import read_dataset
 from mmices.errors import InputError
-from mmices.files import RESULTS, digest, stamp
+from mmices.files import LOGS, RESULTS, content_stamp, digest, stamp
+from mmices.options.datasets import Dataset, Downloads, Gqa, Karpathy, Published, RowFiles, Size, Vqa
 
 FEW_IMAGES = 5_000  # up to here, images are fetched singly rather than as archives
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm")
-_KARPATHY_ARCHIVE, _KARPATHY_FILE = "caption_datasets.zip", "dataset_coco.json"
+_KARPATHY_ARCHIVE = "caption_datasets.zip"
+_KARPATHY_FILE = "dataset_coco.json"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Source:
     dataset: Dataset
     version: str
     size: Size
+    files: tuple[Path, ...] = ()  # the user's own annotation files
     archives: tuple[str, ...] = ()
     image_url: str | None = None
 
@@ -33,42 +35,54 @@ def image_stamps(folder: Path) -> str:
     """Stamps of all images below a folder: listing them is far quicker than parsing the annotations."""
     stamps = []
     for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != RESULTS.name)
-        stamps += [name + stamp(f"{parent}/{name}") for name in sorted(names) if name.lower().endswith(_IMAGE_SUFFIXES)]
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        # An image may have any suffix. Only the working folder is full of other files that change with every run.
+        images = [name for name in names if not name.startswith(".") and not name.lower().endswith(".json")]
+        if Path.cwd().samefile(parent):
+            folders[:] = [name for name in folders if name not in (RESULTS.name, LOGS.name)]
+            images = [name for name in images if Path(name).suffix.lower() in Image.registered_extensions()]
+        stamps += [name + stamp(f"{parent}/{name}") for name in sorted(images)]
     return digest(stamps)
 
 
-def locate(config: Config, view: View, stamps: Callable[[Path], str] = image_stamps) -> Source:
+def locate(
+    datasets: Mapping[str, Dataset], downloads: Downloads, view: View, stamps: Callable[[Path], str] = image_stamps
+) -> Source:
     """`stamps` may remember its answers, since datasets share folders."""
-    dataset = config.datasets[view.dataset]
+    dataset = datasets[view.dataset]
     if isinstance(dataset, Published):
-        return _published(config, view, dataset, stamps)
-    files = [str(dataset.support), str(dataset.queries)] if isinstance(dataset, Rows) else []
+        return _published(datasets, downloads, view, stamps)
     size = Size(support=200, queries=50, images=100)
-    if isinstance(dataset, Rows):
-        with suppress(InputError):  # the examples stage reports it
-            support, queries = read_dataset(dataset)
-            images = sorted({example.image for example in support + queries})
-            files += images
-            size = Size(support=len(support), queries=len(queries), images=len(images))
-    return Source(dataset, digest([stamp(file) for file in files]), _capped(size, view))
+    if not isinstance(dataset, RowFiles):
+        return Source(dataset, "", _capped(size, view))
+    files = (dataset.support, dataset.queries)
+    images: list[str] = []
+    with suppress(InputError):  # the examples stage reports it
+        support, queries = read_dataset(dataset)
+        images = sorted({example.image for example in support + queries})
+        size = Size(support=len(support), queries=len(queries), images=len(images))
+    version = digest(list(map(content_stamp, files)), list(map(stamp, images)))
+    return Source(dataset, version, _capped(size, view), files)
 
 
-def _published(config: Config, view: View, dataset: Published, stamps: Callable[[Path], str]) -> Source:
+def _published(
+    datasets: Mapping[str, Dataset], downloads: Downloads, view: View, stamps: Callable[[Path], str]
+) -> Source:
+    dataset = datasets[view.dataset]
     assert isinstance(dataset, Vqa | Gqa | Karpathy)
-    downloads = config.downloads
 
     def folder_of(archive: str) -> Path:
         return downloads.folder / downloads.archives[archive].into
 
     archives = [] if dataset.path else list(dataset.archives)
     path = dataset.path or folder_of(dataset.archives[0])
-    owner = config.datasets[dataset.images_of] if dataset.images_of else dataset
+    owner = datasets[dataset.images_of] if dataset.images_of else dataset
     if not isinstance(owner, Published):
         raise InputError(f"datasets.{view.dataset}.images_of: '{dataset.images_of}' is not in a published layout")
     beside = isinstance(dataset, Vqa) and dataset.path and (path / dataset.support.image).parent.is_dir()
     own_images = dataset.images or (path if beside else None) or owner.images or owner.path
-    images, image_url = own_images or path, None
+    images = own_images or path
+    image_url = None
     if own_images is None and owner.image_archives:
         images = folder_of(owner.image_archives[0])
         few = view.max_queries and view.max_support and view.max_queries + view.max_support <= FEW_IMAGES
@@ -86,12 +100,13 @@ def _published(config: Config, view: View, dataset: Published, stamps: Callable[
             archives.append(_KARPATHY_ARCHIVE)
         filled["karpathy"] = splits or folder_of(_KARPATHY_ARCHIVE) / _KARPATHY_FILE
     version = digest(
-        [stamp(file) for file in own_files],
+        list(map(content_stamp, own_files)),
         [downloads.archives[name].sha256 or downloads.archives[name].url for name in archives],
         own_images and stamps(own_images),
     )
     size = dataset.size or _size_from_bytes(own_files)
-    return Source(dataset.model_copy(update=filled), version, _capped(size, view), tuple(archives), image_url)
+    located = dataset.model_copy(update=filled)
+    return Source(located, version, _capped(size, view), tuple(own_files), tuple(archives), image_url)
 
 
 def _annotation_files(dataset: Vqa | Gqa | Karpathy) -> list[Path]:

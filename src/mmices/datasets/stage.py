@@ -9,34 +9,41 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mmices.cells import View
-from mmices.config.datasets import Dataset, Published
 from mmices.datasets.examples import SCHEMA, same_images
 from mmices.datasets.inspection import inspect_images
 from mmices.datasets.layouts import Example, read_dataset
+from mmices.datasets.sources import Source
 from mmices.draws import subset
-from mmices.files import atomic
+from mmices.files import atomic, digest
+from mmices.options.datasets import Published
+from mmices.results import PARQUET_OPTIONS
+from mmices.tasks import TASKS
 
 SAMPLED_QUERIES = 100
 
 
-def build_examples(dataset: Dataset, view: View, image_url: str | None, output: Path) -> None:
+def build_examples(source: Source, view: View, examples: Path) -> None:
+    dataset = source.dataset
     support, queries = read_dataset(dataset)
-    support, queries = _subset(support, view.max_support, "support"), _subset(queries, view.max_queries, "queries")
+    support = _subset(support, view.max_support, "support")
+    queries = _subset(queries, view.max_queries, "queries")
     places = {example.image: example.place for example in reversed(support + queries)}
     as_stored = isinstance(dataset, Published) and dataset.as_stored
-    if image_url and isinstance(dataset, Published) and dataset.images:
-        from mmices.download.http import fetch_missing
+    if source.image_url and isinstance(dataset, Published) and dataset.images:
+        from mmices.download.http import fetch_images
 
-        base, folder = image_url.rstrip("/"), dataset.images
-        fetch_missing({path: f"{base}/{path.relative_to(folder).as_posix()}" for path in map(Path, places)})
+        base = source.image_url.rstrip("/")
+        fetch_images({path: f"{base}/{path.relative_to(dataset.images).as_posix()}" for path in map(Path, places)})
     pictures = inspect_images(places, as_stored)
     queries.sort(key=lambda query: pictures[query.image].key)
 
     rows = support + queries
     shown = [pictures[example.image] for example in rows]
-    keys, image_ids, split = [picture.key for picture in shown], [example.image_id for example in rows], len(support)
+    keys = [picture.key for picture in shown]
+    image_ids = [example.image_id for example in rows]
+    split = len(support)
     texts: list[str | None] = [example.question for example in rows]
-    if dataset.task == "caption":
+    if not TASKS[dataset.task].has_question:
         texts = [*(example.answers[0] for example in support), *[None] * len(queries)]
     sampled = {split + row for row in subset([query.id for query in queries], SAMPLED_QUERIES, "sampled")}
     columns = {
@@ -59,7 +66,8 @@ def build_examples(dataset: Dataset, view: View, image_url: str | None, output: 
         "queries": len(queries),
         "support_images": len(set(keys[:split])),
         "query_images": len(set(keys[split:])),
-        "overlap": sum(len(examples) > 0 for examples in own),
+        "overlap": sum(len(rows) > 0 for rows in own),
+        "digest": digest([columns[name] for name in ("id", "image_key", "question", "answers")], split),
     }
     if facts["overlap"]:
         print(
@@ -67,9 +75,9 @@ def build_examples(dataset: Dataset, view: View, image_url: str | None, output: 
             "It is never chosen as their demonstration.",
             file=sys.stderr,
         )
-    with atomic(output) as partial:
+    with atomic(examples) as partial:
         table = pa.table(columns, SCHEMA.with_metadata({"mmices": json.dumps(facts)}))
-        pq.write_table(table, partial, compression="zstd")
+        pq.write_table(table, partial, **PARQUET_OPTIONS)
 
 
 def _subset(examples: list[Example], size: int | None, side: str) -> list[Example]:

@@ -7,14 +7,26 @@ from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
 
-from mmices.config.datasets import Archive, Downloads
 from mmices.errors import InputError
 from mmices.files import atomic, file_sha256, write_text
+from mmices.options.datasets import Archive, Downloads
 
 
-def receipt(downloads: Downloads, name: str) -> Path:
-    """Exists once the whole archive is unpacked. It lies among the files, so deleting their folder removes it."""
+def _origin_note(downloads: Downloads, name: str) -> Path:
+    """Written once the whole archive is unpacked. It lies among the files, so deleting their folder removes it."""
     return downloads.folder / downloads.archives[name].into / f".{name}.unpacked"
+
+
+def is_unpacked(downloads: Downloads, name: str) -> bool:
+    return _origin_note(downloads, name).exists()
+
+
+def provide_archive(downloads: Downloads, archive: str, listing: Path) -> None:
+    """Download an archive unless its files are there, and list what its folder holds."""
+    if not is_unpacked(downloads, archive):
+        download_archive(downloads, archive)
+    folder = downloads.folder / downloads.archives[archive].into
+    write_text(listing, "".join(f"{entry}\n" for entry in sorted(folder.glob("[!.]*"))))
 
 
 def archive_path(downloads: Downloads, name: str) -> Path:
@@ -39,7 +51,7 @@ def download_archive(downloads: Downloads, name: str) -> None:
             f"{name} is refused: {error}. It was set aside as {refused}. "
             f"Run again to download it anew, or put a sound copy at {path}"
         ) from None
-    write_text(receipt(downloads, name), archive.url + "\n")
+    write_text(_origin_note(downloads, name), archive.url + "\n")
     if not supplied:
         path.unlink()
 

@@ -9,6 +9,7 @@ import requests
 from tqdm import tqdm
 
 from mmices.errors import InputError
+from mmices.images import read_image
 
 ATTEMPTS = 4
 BACKOFF_SECONDS = 1.0
@@ -57,10 +58,28 @@ def _continue(url: str, partial: Path, label: str | None) -> None:
                 bar.update(file.write(chunk))
 
 
-def fetch_missing(urls: Mapping[Path, str]) -> None:
-    """Download many small files at once, leaving those that exist."""
-    missing = [path for path in urls if not path.exists()]
+def fetch_images(urls: Mapping[Path, str]) -> None:
+    """Download many images at once, leaving those that are there and sound."""
     with ThreadPoolExecutor(16) as pool:
-        fetched = pool.map(lambda path: fetch(urls[path], path, progress=False), missing)
-        for _ in tqdm(fetched, "Downloading images", len(missing), disable=not missing):
+        for _ in tqdm(pool.map(_fetch_image, urls, urls.values()), "Downloading images", len(urls), delay=1):
             pass
+
+
+def _fetch_image(path: Path, url: str) -> None:
+    if _is_image(path):
+        return
+    fetch(url, path, progress=False)
+    if not _is_image(path):
+        path.unlink()
+        raise InputError(
+            f"{url} did not give an image; a proxy may have answered with a page of its own. "
+            f"Run again, set downloads.mirror, or get the file yourself and put it at {path}"
+        )
+
+
+def _is_image(path: Path) -> bool:
+    try:
+        read_image(str(path), as_stored=True)
+    except InputError:
+        return False
+    return True

@@ -7,7 +7,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from mmices.errors import InputError
-from mmices.files import digest, file_sha256, files_under, write_text
+from mmices.files import digest, file_sha256, files_under, read_record, stamp, write_record
+from mmices.results import PINNED_WEIGHTS
 
 Kind = Literal["folder", "checkpoint", "clip"]
 
@@ -52,27 +53,49 @@ def resolve(location: str, kind: Kind) -> Weights:
         ) from None
 
 
-def download_weights(location: str, kind: Kind, output: Path) -> None:
-    """Resolve a location and record where its files are, for jobs on hosts without a network."""
-    pinned = location
-    if kind != "clip" and output.exists() and "snapshots" in (parts := read_weights(output).path.parts)[-3:]:
-        # The hub's cache was cleared. Finished results are of the revision that it held, and new ones must be too.
-        pinned = f"{location.partition('@')[0]}@{parts[-2 if kind == 'checkpoint' else -1]}"
-    found = resolve(pinned, kind)
-    # In the hub's cache a file is a link to a blob that is named by its checksum.
-    contents = [
-        (
-            file.relative_to(found.path),
-            real.name if (real := file.resolve()).parent.name == "blobs" else file_sha256(file),
-        )
-        for file in weight_files(found.path)
-    ]
+def pin_file(location: str, kind: Kind) -> Path:
+    """Records which files a location stood for when this working folder first used it."""
+    stamps = [(file, stamp(file)) for file in weight_files(Path(location))] if is_local(location) else None
+    return PINNED_WEIGHTS / f"{digest(location, kind, stamps)}.json"
+
+
+def pinned_weights(pin: Path) -> Weights | None:
+    """None unless the files are on disk: the hub's cache may have been cleared."""
+    if not pin.exists():
+        return None
+    weights = read_weights(pin)
+    return weights if weights.path.exists() else None
+
+
+def provide_weights(location: str, kind: Kind, pin: Path, weights: Path) -> None:
+    """Record where a location's files are, for jobs on hosts without a network. Downloads only what is missing."""
+    if pin != pin_file(location, kind):
+        raise InputError(f"the files of {location} changed after this run was planned")
+    write_record(weights, pinned_weights(pin) or _pin(location, kind, pin))
+
+
+def _pin(location: str, kind: Kind, pin: Path) -> Weights:
+    wanted = location
+    if kind != "clip" and pin.exists() and "snapshots" in (parts := read_weights(pin).path.parts)[-3:]:
+        # Finished results are of the revision that the hub's cache held, and new ones must be too.
+        revision = parts[-2 if kind == "checkpoint" else -1]
+        wanted = f"{location.partition('@')[0]}@{revision}"
+    found = resolve(wanted, kind)
+    contents = [(file.relative_to(found.path), _checksum(file)) for file in weight_files(found.path)]
     architecture = location if kind == "clip" and found.path.is_file() else None
-    write_text(output, found.model_copy(update={"digest": digest(architecture, contents)}).model_dump_json())
+    weights = found.model_copy(update={"digest": digest(architecture, contents)})
+    write_record(pin, weights)
+    return weights
+
+
+def _checksum(file: Path) -> str:
+    """In the hub's cache a file is a link to a blob that is named by its checksum."""
+    real = file.resolve()
+    return real.name if real.parent.name == "blobs" else file_sha256(file)
 
 
 def read_weights(record: Path) -> Weights:
-    return Weights.model_validate_json(record.read_bytes())
+    return read_record(record, Weights)
 
 
 def _from_hub(location: str, kind: Kind) -> Path:

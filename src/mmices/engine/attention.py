@@ -29,7 +29,9 @@ class Lookup:
     """Attention for one step: packed tokens are spread over a grid [rows, places], and read their row's cache."""
 
     def __init__(self, geometry: Geometry, grid: Tensor, homes: Tensor) -> None:
-        self._geometry, self._grid, self._homes = geometry, grid, homes
+        self._geometry = geometry
+        self._grid = grid
+        self._homes = homes
         self._group = geometry.heads // geometry.key_heads
         self._blocks: list[tuple[slice, Tensor]] = []
 
@@ -71,20 +73,23 @@ class Cache:
     """The keys and values of one batch, and which of them each live beam descends from."""
 
     def __init__(self, geometry: Geometry, tree: Tree) -> None:
-        self._geometry, self._tree = geometry, tree
+        self._geometry = geometry
+        self._tree = tree
         rows, self._used = tree.nodes.shape
         slots = aligned(self._used + tree.generated)
         shape = (rows, geometry.key_heads, slots, geometry.head_width)
         self.layers = [
             torch.zeros(2, *shape, dtype=geometry.dtype, device=geometry.device) for _ in range(geometry.layers)
         ]
-        self._nodes, self._ends = geometry.tensor(tree.nodes), geometry.tensor(tree.ends)
+        self._nodes = geometry.tensor(tree.nodes)
+        self._ends = geometry.tensor(tree.ends)
         self._depths = geometry.tensor(np.pad(tree.depths, ((0, 0), (0, slots - self._used))))
         self._filled = np.full(rows, self._used)
         self._target: tuple[Tensor, Tensor] | None = None
 
         self._rows = tree.rows
-        rows_of, last = geometry.tensor(tree.rows), geometry.tensor(tree.last_columns)
+        rows_of = geometry.tensor(tree.rows)
+        last = geometry.tensor(tree.last_columns)
         self._beam_depths = self._depths[rows_of, last]
         self._visible = torch.zeros(len(last), slots, dtype=torch.bool, device=geometry.device)
         self._visible[:, : self._used] = _ancestors(last[:, None], self._ends[rows_of])[:, 0]
@@ -100,7 +105,8 @@ class Cache:
     def prefill(self) -> Lookup:
         """For every node of the tree. Blocks of queries skip the keys that lie after them."""
         lookup = Lookup(self._geometry, self._nodes, self._geometry.tensor(self._tree.homes))
-        width, block = self._nodes.shape[1], 512 if self._geometry.device.type == "cuda" else 128
+        width = self._nodes.shape[1]
+        block = 512 if self._geometry.device.type == "cuda" else 128
         for start in range(0, width, block):
             stop = min(start + block, width)
             columns = torch.arange(start, stop, device=self._geometry.device)[None]
@@ -113,7 +119,8 @@ class Cache:
         places = rank_within(self._rows)
         grid = np.zeros((len(self._filled), places.max() + 1), np.int64)
         grid[self._rows, places] = np.arange(len(places))
-        beams, seen = self._geometry.tensor(grid), aligned(int(self._filled.max()))
+        beams = self._geometry.tensor(grid)
+        seen = aligned(int(self._filled.max()))
         lookup = Lookup(self._geometry, beams, self._geometry.tensor(self._rows * grid.shape[1] + places))
         lookup.allow(slice(None), self._visible[beams, :seen], self._beam_depths[beams], self._depths[:, :seen])
         return lookup

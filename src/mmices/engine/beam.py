@@ -16,17 +16,21 @@ def beam_search(
 ) -> list[Generation]:
     """`logits` is [prompts, vocabulary]. `advance(parents, tokens)` extends beams and returns their next logits."""
     best = [Generation((), -np.inf)] * len(limits)
-    owners, scores = np.arange(len(limits)), np.zeros(len(limits), np.float32)
+    owners = np.arange(len(limits))
+    scores = np.zeros(len(limits), np.float32)
     history = np.empty((len(limits), 0), np.int64)
     while True:
         gains, tokens = _candidates(logits, decoding)
         parents = np.repeat(np.arange(len(owners)), gains.shape[1])
         totals = (scores[:, None] + gains).ravel()
         order = np.lexsort((-totals, owners[parents]))
-        parents, tokens, totals = parents[order], tokens.ravel()[order], totals[order]
+        parents = parents[order]
+        tokens = tokens.ravel()[order]
+        totals = totals[order]
         prompts = owners[parents]
 
-        ends, last = np.isin(tokens, decoding.stops), limits[prompts] == history.shape[1] + 1
+        ends = np.isin(tokens, decoding.stops)
+        last = limits[prompts] == history.shape[1] + 1
         for finished in np.flatnonzero((ends | last) & (rank_within(prompts) < decoding.beams)):
             if totals[finished] > best[prompts[finished]].log_probability:
                 path = (*history[parents[finished]].tolist(), int(tokens[finished]))
@@ -38,7 +42,8 @@ def beam_search(
         live = live[totals[live] > np.array([entry.log_probability for entry in best])[prompts[live]]]
         if not len(live):
             return best
-        owners, scores = prompts[live], totals[live]
+        owners = prompts[live]
+        scores = totals[live]
         history = np.column_stack([history[parents[live]], tokens[live]])
         logits = advance(parents[live], tokens[live])
 

@@ -59,10 +59,13 @@ class Decoder:
             x = self.fuse(layer, x, step)
             queries, keys, values = (part.unflatten(1, (-1, self.geometry.head_width)) for part in block.qkv(x))
             if rotation:
-                queries, keys = _rotate(queries, *rotation), _rotate(keys, *rotation)
+                queries = _rotate(queries, *rotation)
+                keys = _rotate(keys, *rotation)
             cache.write(layer, keys, values)
             if wanted is not None and layer == len(self.blocks) - 1:
-                x, queries, lookup = x[wanted], queries[wanted], cache.tips()
+                x = x[wanted]
+                queries = queries[wanted]
+                lookup = cache.tips()
             x += block.output(lookup.attend(queries, *cache.layers[layer]))
             add_in_pieces(x, block.mlp)
         return x, queries

@@ -40,7 +40,8 @@ class _Tiles(NamedTuple):
 def _tiles(step: Step, device: torch.device) -> _Tiles:
     tokens = np.flatnonzero(step.images >= 0)
     images = step.images[tokens]
-    ranks, counts = rank_within(images), np.bincount(images)
+    ranks = rank_within(images)
+    counts = np.bincount(images)
     size = min(_TILE, int(counts.max()))
     tiles = -(-counts // size)
     homes = (np.cumsum(tiles) - tiles)[images] * size + ranks
@@ -90,7 +91,8 @@ def inline(layer: int, x: Tensor, step: Step) -> Tensor:
         rows = torch.from_numpy(starts[step.images[tokens]] + step.offsets[tokens])
         step.scratch["tokens"] = torch.from_numpy(tokens).to(x.device)
         step.scratch["slices"] = torch.cat(list(step.features))[rows].to(x.device).split(x.shape[1], dim=1)
-    tokens, slices = step.scratch["tokens"], step.scratch["slices"]
+    tokens = step.scratch["tokens"]
+    slices = step.scratch["slices"]
     if layer == 0:
         return x.index_copy_(0, tokens, slices[0])
     return x.index_add_(0, tokens, slices[layer]) if layer < len(slices) else x

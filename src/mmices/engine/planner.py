@@ -27,6 +27,11 @@ class _Row:
     longest: int = 0
     generated: int = 0  # cache slots that its beams may fill
 
+    def has_room(self, length: int, shared: int, slots: int) -> bool:
+        """Every token of a row is scored against all of its keys, so a row stays near the length of one prompt."""
+        filled = self.length + self.generated
+        return filled + (length - shared) + slots <= 2 * max(self.longest, length) + 256
+
 
 def _image_numbers(prompts: Sequence[Tokens]) -> dict[str, int]:
     """Images that generated tokens look at come first, so that the others can be freed after the prefill."""
@@ -40,26 +45,28 @@ def _numbered(prompt: Tokens, numbers: dict[str, int]) -> Ints:
     return np.array([*(numbers[key] for key in prompt.image_keys), -1])
 
 
+def _common_prefix(first: Ints, second: Ints) -> int:
+    shorter = min(len(first), len(second))
+    differences = np.flatnonzero(first[:shorter] != second[:shorter])
+    return int(differences[0]) if len(differences) else shorter
+
+
 def _rows(prompts: Sequence[Tokens], beams: int) -> list[_Row]:
     numbers = _image_numbers(prompts)
+    # One number for each pair of token and image, so that prompts compare as plain arrays.
     nodes = [prompt.ids | (_numbered(prompt, numbers)[prompt.images] << 32) for prompt in prompts]
     rows: list[_Row] = []
     previous = np.empty(0, np.int64)
     for index in sorted(range(len(prompts)), key=lambda index: nodes[index].tobytes()):
-        current, slots = nodes[index], beams * (prompts[index].max_new_tokens - 1)
-        shorter = min(len(previous), len(current))
-        differ = np.flatnonzero(previous[:shorter] != current[:shorter])
-        shared = int(differ[0]) if len(differ) else shorter
-        # Every token of a row is scored against all of its keys, so a row stays near the length of one prompt.
-        joins = rows and 2 * shared >= shorter
-        if joins:
-            row = rows[-1]
-            joins = (
-                row.length + len(current) - shared + row.generated + slots <= 2 * max(row.longest, len(current)) + 256
-            )
-        if not joins:
-            rows.append(row := _Row())
-        row.length += len(current) - (shared if joins else 0)
+        current = nodes[index]
+        shared = _common_prefix(previous, current)
+        slots = beams * (prompts[index].max_new_tokens - 1)
+        is_mostly_shared = 2 * shared >= min(len(previous), len(current))
+        if rows and is_mostly_shared and rows[-1].has_room(len(current), shared, slots):
+            rows[-1].length += len(current) - shared
+        else:
+            rows.append(_Row(length=len(current)))
+        row = rows[-1]
         row.longest = max(row.longest, len(current))
         row.generated += slots
         row.prompts.append(index)
@@ -73,7 +80,8 @@ def batches(prompts: Sequence[Tokens], beams: int, budget: int) -> Iterator[list
     rows = sorted(_rows(prompts, beams), key=lambda row: -row.length)
     start = 0
     while start < len(rows):
-        stop, generated = start + 1, rows[start].generated
+        stop = start + 1
+        generated = rows[start].generated
         while stop < len(rows):
             generated = max(generated, rows[stop].generated)
             too_short = 2 * rows[stop].length < rows[start].length and 4 * (stop - start) * rows[start].length > budget
@@ -85,14 +93,23 @@ def batches(prompts: Sequence[Tokens], beams: int, budget: int) -> Iterator[list
 
 
 class Tree:
-    """The layout of one batch."""
+    """The layout of one batch.
+
+    The prompts `a b c`, `a b d` and `a x` have five nodes, and would fill two rows:
+
+        ids     a b c d x        each node once, for the linear layers
+        nodes   0 1 2 3 | 0 4    the grid [rows, width]; the second row repeats the `a` that it attends to
+        depths  0 1 2 2 | 0 1    each column's position in its prompt
+        ends    4 4 3 4 | 2 2    where each column's subtree ends, so a column sees column k if k <= it < ends[k]
+    """
 
     def __init__(self, prompts: Sequence[Tokens], beams: int) -> None:
-        rows, numbers = _rows(prompts, beams), _image_numbers(prompts)
+        rows = _rows(prompts, beams)
+        numbers = _image_numbers(prompts)
         width = aligned(max(row.length for row in rows))
         self.image_keys = list(numbers)
         self.generated = max(row.generated for row in rows)
-        # [rows, width]: the node in each column, how deep it lies, and the column at which its subtree ends
+        # [rows, width]
         self.nodes = np.zeros((len(rows), width), np.int64)
         self.depths = np.zeros_like(self.nodes)
         self.ends = np.tile(np.arange(1, width + 1), (len(rows), 1))
@@ -103,24 +120,38 @@ class Tree:
         self.next_positions = np.array([prompt.positions.max() + 1 for prompt in prompts])
 
         ids, images, offsets, positions, homes = [], [], [], [], []
-        path, count = np.empty(0, np.int64), 0
+        path = np.empty(0, np.int64)  # the nodes of the prompt before
+        node_count = 0
         for number, row in enumerate(rows):
-            columns, used = np.empty(0, np.int64), 0
+            columns = np.empty(0, np.int64)  # of the prompt before, in this row
+            column_count = 0
             for index, shared in zip(row.prompts, row.shared, strict=True):
-                prompt, inherited = prompts[index], shared if used else 0
-                path = np.concatenate([path[:shared], count + np.arange(len(prompt) - shared)])
-                columns = np.concatenate([columns[:inherited], used + np.arange(len(prompt) - inherited)])
-                count, used = count + len(prompt) - shared, used + len(prompt) - inherited
-                self.nodes[number, columns], self.depths[number, columns] = path, np.arange(len(prompt))
-                self.ends[number, columns] = used
-                self.rows[index], self.columns[index] = number, columns
+                prompt = prompts[index]
+                # Nodes are shared across rows, columns only within one.
+                shared_columns = shared if column_count else 0
+                new_nodes = node_count + np.arange(len(prompt) - shared)
+                new_columns = column_count + np.arange(len(prompt) - shared_columns)
+                path = np.concatenate([path[:shared], new_nodes])
+                columns = np.concatenate([columns[:shared_columns], new_columns])
+                node_count += len(new_nodes)
+                column_count += len(new_columns)
+
+                self.nodes[number, columns] = path
+                self.depths[number, columns] = np.arange(len(prompt))
+                self.ends[number, columns] = column_count
+                self.rows[index] = number
+                self.columns[index] = columns
+
                 ids.append(prompt.ids[shared:])
                 images.append(_numbered(prompt, numbers)[prompt.images[shared:]])
                 offsets.append(rank_within(prompt.images)[shared:])
                 positions.append(prompt.positions[:, shared:])
                 homes.append(number * width + columns[shared:])
-        # per node; its offset counts the earlier tokens of its image, and its home is a place in the flat grid
-        self.ids, self.images, self.offsets, self.homes = map(np.concatenate, (ids, images, offsets, homes))
+        # per node
+        self.ids = np.concatenate(ids)
+        self.images = np.concatenate(images)
+        self.offsets = np.concatenate(offsets)  # the count of earlier tokens of its image
+        self.homes = np.concatenate(homes)  # its place in the flattened grid
         self.positions = np.concatenate(positions, axis=1)
         self.last_columns = np.array([self.columns[index][-1] for index in range(len(prompts))])
 

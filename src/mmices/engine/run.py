@@ -22,12 +22,15 @@ class Batch:
     """Prompts that run together. Making one does the host's share of the work; `prefill` starts the device's."""
 
     def __init__(self, decoder: Decoder, prompts: Sequence[Tokens], features: Features, beams: int) -> None:
-        self.decoder, self.prompts, self.tree = decoder, prompts, Tree(prompts, beams)
+        self.decoder = decoder
+        self.prompts = prompts
+        self.tree = Tree(prompts, beams)
         self._features = [features(key) for key in self.tree.image_keys]
 
     def prefill(self) -> tuple[Tensor, Tensor]:
         """The last layer's hidden states and queries at each prompt's last token."""
-        tree, tensor = self.tree, self.decoder.geometry.tensor
+        tree = self.tree
+        tensor = self.decoder.geometry.tensor
         self.cache = Cache(self.decoder.geometry, tree)
         self._images = tree.next_images
         self._positions = tree.next_positions
@@ -50,7 +53,8 @@ class Batch:
         """The logits [beams, vocabulary] after adding one token to each of `parents`."""
         tensor = self.decoder.geometry.tensor
         self.cache.branch(parents)
-        self._images, positions = self._images[parents], self._positions[parents]
+        self._images = self._images[parents]
+        positions = self._positions[parents]
         self._positions = positions + 1
         grid = tensor(positions).expand(len(self.tree.positions), -1)
         step = Step(tensor(tokens), grid, self._images, np.zeros_like(tokens), (), 0, self._memory)
@@ -121,7 +125,8 @@ def last_states(decoder: Decoder, prompts: Sequence[Tokens], features: Features)
 
     def observe(batch: Batch) -> list[tuple[Tensor, Tensor]]:
         hidden, queries = batch.prefill()
-        hidden, weights = hidden.float().cpu(), batch.cache.tips().weights(queries, batch.cache.layers[-1][0]).cpu()
+        hidden = hidden.float().cpu()
+        weights = batch.cache.tips().weights(queries, batch.cache.layers[-1][0]).cpu()
         return [(hidden[index], weights[index, batch.tree.columns[index]]) for index in range(len(hidden))]
 
     return in_order(run_batches(decoder, prompts, features, 1, observe))

@@ -24,7 +24,8 @@ def clip_settings(weights: Weights) -> tuple[dict[str, Any], dict[str, Any]]:
     import open_clip
 
     architecture, tag = weights.location.split("/", 1)
-    model, published = open_clip.get_model_config(architecture), open_clip.get_pretrained_cfg(architecture, tag)
+    model = open_clip.get_model_config(architecture)
+    published = open_clip.get_pretrained_cfg(architecture, tag)
     # OpenAI's weights need QuickGELU even under an architecture name that does not say so.
     return model | {"quick_gelu": bool(model.get("quick_gelu") or published.get("quick_gelu"))}, published
 
@@ -35,7 +36,8 @@ def load_clip(weights: Weights) -> tuple[Any, Callable[[Image.Image], Tensor]]:
 
     model, preprocessing = clip_settings(weights)
     if weights.path.is_dir():
-        name, options = f"local-dir:{weights.path}", {}
+        name = f"local-dir:{weights.path}"
+        options = {}
     else:
         name = weights.location.split("/")[0]
         options = {f"image_{key}": preprocessing.get(key) for key in ("mean", "std", "interpolation", "resize_mode")}

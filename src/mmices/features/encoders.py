@@ -12,7 +12,7 @@ from tqdm import tqdm
 from mmices.download.weights import Weights
 from mmices.features.clip import load_clip
 from mmices.hardware import ahead, best_device, ready, split_on_out_of_memory
-from mmices.images import Picture
+from mmices.picture import Picture
 
 
 @lru_cache(maxsize=1)

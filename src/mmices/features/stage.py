@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -10,34 +10,44 @@ from torch import Tensor
 from mmices.datasets.examples import Examples
 from mmices.download.weights import Weights, read_weights
 from mmices.features.encoders import encode_images, encode_texts
-from mmices.files import CACHE, atomic, digest
-from mmices.results import read_result
-from mmices.tasks import cut
+from mmices.files import CACHE, atomic, digest, read_record
+from mmices.source import PLUMBING, code_of
 from mmices.tensor_cache import TensorCache
-from mmices.versions import code_version
 
 Item = TypeVar("Item")
 
 
-def extract_features(
-    kind: Literal["image", "text"], examples: Path, draft: Path | None, encoder: Path, output: Path
-) -> None:
-    """With `draft`, the rows are the captions that a model drafted for the queries."""
-    data, weights = Examples(examples), read_weights(encoder)
-    cache = TensorCache(CACHE / "features" / digest(kind, weights.digest, code_version("encoders")))
-    if kind == "image":
-        pictures = data.pictures(data.distinct("image_row"))
-        keys = [picture.key for picture in pictures]
-        _complete(cache, dict(zip(keys, pictures, strict=True)), encode_images, weights)
-    else:
-        if draft is None:
-            texts = data.distinct("text_row")["text"].to_pylist()
-        else:
-            texts = [cut(text, data.task) for text in read_result(draft, ["generation"])[0][0].to_pylist()]
-        keys = [digest(text) for text in texts]
-        by_length = sorted(zip(keys, texts, strict=True), key=lambda entry: len(entry[1]))
-        _complete(cache, dict(by_length), encode_texts, weights)
-    with atomic(output) as partial, partial.open("wb") as file:
+def extract_features(modality: str, examples: Path, encoder: Path, features: Path) -> None:
+    data = Examples(examples)
+    weights = read_weights(encoder)
+    if modality == "text":
+        _write_text_features(data.distinct("text_row")["text"].to_pylist(), weights, features)
+        return
+    pictures = data.pictures(data.distinct("image_row"))
+    cache = _cache("image", weights)
+    _complete(cache, {picture.key: picture for picture in pictures}, encode_images, weights)
+    _write_matrix(cache, [picture.key for picture in pictures], features)
+
+
+def extract_draft_features(drafts: Path, encoder: Path, features: Path) -> None:
+    """One row per query, of the caption that a model drafted for it."""
+    _write_text_features(read_record(drafts, list[str]), read_weights(encoder), features)
+
+
+def _write_text_features(texts: list[str], weights: Weights, features: Path) -> None:
+    cache = _cache("text", weights)
+    _complete(cache, {digest(text): text for text in sorted(texts, key=len)}, encode_texts, weights)
+    _write_matrix(cache, list(map(digest, texts)), features)
+
+
+def _cache(modality: str, weights: Weights) -> TensorCache:
+    code = code_of(["features/encoders.py"], without=[*PLUMBING, "images.py"])  # pixels are in the keys
+    return TensorCache(CACHE / "features" / digest(modality, weights.digest, code.digest))
+
+
+def _write_matrix(cache: TensorCache, keys: list[str], features: Path) -> None:
+    """Row by row, so that the matrix is never in memory."""
+    with atomic(features) as partial, partial.open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": (len(keys), len(cache[keys[0]]))}
         np.lib.format.write_array_header_1_0(file, header)
         file.writelines(cache[key].numpy().tobytes() for key in keys)

@@ -1,1 +1,1 @@
-"""Stage 6: answering prompts, with either engine, and never the same prompt twice."""
+"""Stage 6: answering prompts, and never the same prompt twice."""

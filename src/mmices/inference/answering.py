@@ -1,94 +1,80 @@
 """Answering prompts from the store where it has them, and from the model where it does not."""
 
-import hashlib
-import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mmices.download.weights import weight_files
-from mmices.files import digest
-from mmices.hardware import best_device, device_name, dtype_name
-from mmices.inference.engines import Engine, dtype_of, open_engine
-from mmices.inference.store import Prediction, shelf
-from mmices.models.families import Family, libraries
-from mmices.models.text.prompter import Request
-from mmices.prompts.prompt import Prompt
-from mmices.results import IMAGE_CACHE, PREDICTIONS
-from mmices.versions import code_version, library_versions
+from mmices.backends.backend import Prediction, backend_for
+from mmices.models.model import Model
+from mmices.prompts.prompt import Prompt, Request
+from mmices.source import edited
+from mmices.store.arithmetic import arithmetic_code
+from mmices.store.chunks import ALL_IMAGES, ImageRange
+from mmices.store.folders import Folders
+from mmices.store.identity import Identity
+from mmices.store.predictions import find, request_key, writing
 
 
-def image_cache(family: Family) -> Path:
-    tiles = getattr(family.model, "tiles", None)
-    return IMAGE_CACHE / digest(
-        family.digest, dtype_of(family), tiles, libraries(family.model), code_version("model images")
-    )
-
-
-class Answerer:
-    def __init__(self, family: Family) -> None:
-        self.family, self.computed = family, 0
-        model, dtype = family.model, dtype_name(dtype_of(family))
-        # Everything that can change an answer and is not in a prompt's own text and images.
-        options = model.model_dump(include={"beams", "context", "overflow", "tiles", "cross_attention_every"})
-        self._folder = PREDICTIONS / digest(
-            family.digest, family.engine, code_version(family.engine), libraries(model), dtype, options
-        )
-        self.facts: dict[str, Any] = {
-            "engine": family.engine,
-            "dtype": dtype,
-            "device": device_name(best_device()),
-            "weights": family.digest,
-            "weight_bytes": sum(
-                file.stat().st_size for found in family.weights.values() for file in weight_files(found.path)
-            ),
-            "libraries": library_versions("torch", "transformers", "open_clip_torch", "tokenizers", "pillow"),
-        }
+class Answering:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.backend = backend_for(model.options, model.engine)
+        self._code = arithmetic_code(model.family, self.backend)  # before any of it is imported
+        self.identity = Identity.of(model, self.backend.dtype(model))
+        self.answerer = self.backend.open(model, self.identity.image_folder)
+        self.facts: dict[str, Any] = {"engine": model.engine, **self.answerer.facts}
+        self.computed = 0
 
     @cached_property
-    def _engine(self) -> Engine:
-        print("Running on the {engine} engine in {dtype} on {device}".format_map(self.facts), file=sys.stderr)
-        return open_engine(self.family, image_cache(self.family))
+    def folders(self) -> Folders:
+        return Folders(self.identity)
 
-    def text(self, prompt: Prompt) -> str:
-        return self.family.prompter.render(prompt)
+    def _key(self, prompt: Prompt, request: Request) -> str:
+        may_drop = getattr(self.model.options, "overflow", "error") != "error"
+        return request_key(request, may_drop and prompt.best_first)
 
-    def _key(self, request: Request, best_first: bool) -> str:
-        ends = best_first and self.family.model.overflow != "error"
-        parts = [str(request.max_new_tokens), str(ends), "".join(image.key for image in request.images), request.text]
-        return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
+    def stored(self, prompts: Sequence[Prompt], folders: Iterable[Path] | None = None) -> list[Prediction | None]:
+        """What the folders have, by default those that may be served."""
+        keys = [self._key(prompt, self.answerer.request(prompt)) for prompt in prompts]
+        found = self._find(self.folders.served if folders is None else folders, ALL_IMAGES, keys)
+        return [found.get(key) for key in keys]
+
+    def _find(self, folders: Iterable[Path], images: ImageRange, keys: Sequence[str]) -> dict[str, Prediction]:
+        # Chunks in format 1 have no checksum, but each answer is there twice: as tokens and as text.
+        found = find(folders, images, set(keys))
+        return {key: prediction for key, prediction in found.items() if self.answerer.is_sound(prediction)}
 
     def answer(
-        self, prompts: Sequence[tuple[Prompt, bool]], images: tuple[str, str], advance: Callable[[int], object]
+        self, prompts: Sequence[Prompt], images: ImageRange, advance: Callable[[int], object]
     ) -> list[Prediction]:
-        """Each prompt comes with whether its best demonstration stands first. `images` spans their query images."""
-        prompter = self.family.prompter
-        requests = [prompter.request(prompt) for prompt, _ in prompts]
-        keys = [self._key(request, best_first) for request, (_, best_first) in zip(requests, prompts, strict=True)]
-        with shelf(self._folder, *images, self.facts) as stored:
-            known = stored.find(set(keys))
-            todo = list({key: index for index, key in enumerate(keys) if key not in known}.values())
-            advance(len(prompts) - len(todo))
-            asked = [requests[index] for index in todo]
-            tokens, dropped = prompter.encode(asked), [0] * len(todo)
-            for place, index in enumerate(todo):
-                if not prompter.fits(tokens[place]):
-                    asked[place], tokens[place], dropped[place] = prompter.fit(*prompts[index])
-            batches = self._engine.generate(asked, tokens, prompter.decoding(experiment=True)) if todo else iter(())
-            since = time.perf_counter()
-            for batch in batches:
-                rate = (time.perf_counter() - since) / sum(len(tokens[place]) for place, _ in batch)
-                new = {
-                    keys[todo[place]]: Prediction(
-                        prompter.decode(generated), list(generated), dropped[place], rate * len(tokens[place])
-                    )
-                    for place, (generated, _) in batch
-                }
-                stored.add(new)
-                known |= new
-                self.computed += len(new)
-                advance(len(new))
-                since = time.perf_counter()
+        """`images` spans the prompts' query images. `advance` is told how many more are done."""
+        requests = [self.answerer.request(prompt) for prompt in prompts]
+        if not self.backend.stored:
+            answered = dict(entry for batch in self.answerer.answer(prompts, requests) for entry in batch)
+            self.computed += len(prompts)
+            advance(len(prompts))
+            return [answered[index] for index in range(len(prompts))]
+
+        keys = list(map(self._key, prompts, requests))
+        known = self._find(self.folders.served, images, keys)
+        todo = list({key: index for index, key in enumerate(keys) if key not in known}.values())
+        advance(len(prompts) - len(todo))
+        if todo:
+            batches = self.answerer.answer([prompts[index] for index in todo], [requests[index] for index in todo])
+            with writing(self.identity.folder, images, self.facts | {"identity": asdict(self.identity)}) as writer:
+                for batch in batches:
+                    if not self.computed:
+                        self.require_untouched_code()
+                    new = {keys[todo[place]]: prediction for place, prediction in batch}
+                    writer.add(new)
+                    known |= new
+                    self.computed += len(new)
+                    advance(len(new))
         return [known[key] for key in keys]
+
+    def require_untouched_code(self) -> None:
+        """Modules are imported as they are needed, so only once the model has run is it known which code ran."""
+        if self._code.touched:
+            raise edited(self._code.touched)

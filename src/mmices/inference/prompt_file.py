@@ -4,15 +4,20 @@ import tempfile
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from mmices.config.models import NeuralModel, OpenFlamingo
-from mmices.download.weights import resolve
+from mmices.backends.backend import backend_for
+from mmices.backends.environment import build_environment
 from mmices.errors import InputError, listing
-from mmices.images import identify
-from mmices.models.families import Family, parts
-from mmices.models.text.prompter import IMAGE, Request
+from mmices.models.model import Model
+from mmices.options.models import LocalOptions
+from mmices.picture import identify
+from mmices.prompts.prompt import IMAGE, Request
 from mmices.records import read_records, require_unique
+from mmices.tasks import TASKS
+
+if TYPE_CHECKING:
+    from mmices.backends.engines.engine import Engine
 
 _BLOCK = 1024
 
@@ -20,9 +25,12 @@ _BLOCK = 1024
 def read_requests(path: Path, default_length: int) -> list[Request]:
     records = read_records(path, ["id", "prompt"])
     require_unique((record.text("id"), record.place) for record in records)
-    requests, broken, picture = [], [], cache(identify)
+    requests = []
+    broken = []
+    picture = cache(identify)
     for record in records:
-        text, files = record.verbatim("prompt"), record.items("images")
+        text = record.verbatim("prompt")
+        files = record.items("images")
         length = (
             record.text("max_new_tokens")
             if record.fields.get("max_new_tokens") not in (None, "")
@@ -49,11 +57,11 @@ def read_requests(path: Path, default_length: int) -> list[Request]:
     return requests
 
 
-def generate_file(path: Path, model: NeuralModel) -> Iterator[dict[str, Any]]:
+def generate_file(path: Path, name: str, options: LocalOptions) -> Iterator[dict[str, Any]]:
     """Each row's id, text and tokens, in the file's order."""
-    requests = read_requests(path, model.max_new_tokens.caption)
-    family = Family(model, {role: resolve(*part) for role, part in parts(model).items()})
-    prompter = family.prompter
+    requests = read_requests(path, options.max_new_tokens.get("caption", TASKS["caption"].max_new_tokens))
+    model = Model.resolved(name, options)
+    prompter = model.prompter
     tokens = prompter.encode(requests)
     for request, encoded in zip(requests, tokens, strict=True):
         prompter.require_fit(request, encoded)
@@ -61,15 +69,16 @@ def generate_file(path: Path, model: NeuralModel) -> Iterator[dict[str, Any]]:
     from tqdm import tqdm
 
     from mmices.engine.run import in_order
-    from mmices.inference.engines import open_engine
-    from mmices.inference.reference.environment import build_environment
 
-    if isinstance(model, OpenFlamingo) and family.engine == "reference":
-        build_environment()
+    model.announce_fallback()
+    backend = backend_for(options, model.engine)
+    if backend.requirements:
+        build_environment(backend.requirements)
     with tempfile.TemporaryDirectory() as images, tqdm(desc="Generating", total=len(requests), unit="prompt") as bar:
-        engine = open_engine(family, Path(images))
+        engine = cast("Engine", backend.open(model, Path(images)))
         for start in range(0, len(requests), _BLOCK):
-            block, finished = slice(start, start + _BLOCK), []
+            block = slice(start, start + _BLOCK)
+            finished = []
             for batch in engine.generate(requests[block], tokens[block], prompter.decoding(experiment=False)):
                 finished.append(batch)
                 bar.update(len(batch))

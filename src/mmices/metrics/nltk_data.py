@@ -9,10 +9,10 @@ from typing import Any
 
 import nltk
 
-from mmices.config.datasets import Downloads
-from mmices.download.archives import archive_path, download_archive, receipt
+from mmices.download.archives import archive_path, download_archive, is_unpacked
 from mmices.errors import InputError
 from mmices.files import host_lock, write_text
+from mmices.options.datasets import Downloads
 
 # Each archive, and where NLTK looks for its content.
 _DATA = {
@@ -87,8 +87,8 @@ def provide_nltk_data(downloads: Downloads) -> None:
             _make_private(folder)
         for archive, resources in _DATA.items():
             found = _find(*resources)
-            # An archive that is still there was not unpacked to its end, unless the receipt says so.
-            unfinished = archive_path(downloads, archive).exists() and not receipt(downloads, archive).exists()
+            # An archive that is still there was not unpacked to its end, unless the user supplied it.
+            unfinished = archive_path(downloads, archive).exists() and not is_unpacked(downloads, archive)
             if unfinished or not found:
                 try:
                     download_archive(downloads, archive)

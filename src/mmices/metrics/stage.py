@@ -1,72 +1,88 @@
-"""The scoring stage: from a cell's raw generations to its per-query scores and their summary."""
+"""The scoring stage: from a batch's shards to one cell's generations, its per-query scores and their summary."""
 
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mmices.config.datasets import Metric
+from mmices.cells import Cell
 from mmices.datasets.examples import Examples
-from mmices.errors import InputError
+from mmices.files import read_record
+from mmices.inference.shards import read_cell
 from mmices.metrics.diagnostics import copy_rates, degenerate
-from mmices.metrics.scorers import Scorer, Scoring, default_metric, scorer
-from mmices.results import read_result, write_result
-from mmices.tasks import cut
+from mmices.metrics.scoring import Scoring
+from mmices.prompts.files import demonstrations_shown
+from mmices.prompts.order import PromptSet
+from mmices.results import write_result
 
 
-def query_scorer(examples: Examples, scoring: Scoring, rows: list[int] | None = None) -> tuple[Metric, Scorer]:
-    """For all queries, or for some rows of them."""
-    queries = examples.queries
-    metric = scoring.metric or default_metric(examples.task, queries["answers"].to_pylist())
-    queries = queries if rows is None else queries.take(rows)
-    places = [f"query '{name}'" for name in queries["id"].to_pylist()]
-    return metric, scorer(metric, queries["answers"].to_pylist(), places, scoring.downloads)
+def score_cell(
+    examples: Path,
+    metric: Path,
+    shards: list[Path],
+    cell: Cell,
+    answers: str,
+    prompt_set: PromptSet,
+    ranked: bool,
+    runs_on: bool,
+    generations: Path,
+    scores: Path,
+) -> None:
+    """`answers` is the fingerprint by which the shards know the cell.
 
-
-def check_scoring(examples: Path, scoring: Scoring) -> None:
-    query_scorer(Examples(examples), scoring)
-
-
-def score_cells(examples: Path, scoring: Scoring, generations: list[Path], outputs: list[Path]) -> None:
+    `ranked` says whether its demonstrations have a best one. A control's answer never `runs_on`.
+    """
     data = Examples(examples)
-    metric, score = query_scorer(data, scoring)
     queries = data.queries
-    answers, kinds = queries["answers"].to_pylist(), queries["kind"].to_pylist()
-    for source, output in zip(generations, outputs, strict=True):
-        table, facts = read_result(source)
-        if not table["query_id"].equals(queries["id"]):
-            raise InputError(f"{source} does not have exactly one prediction for each query. Delete it and run again.")
-        raw = table["generation"].to_pylist()
-        # A baseline's answer is whole as it is; only a model runs on.
-        predictions = raw if facts["run"]["engine"] == "baseline" else [cut(text, data.task) for text in raw]
-        scores = score(predictions)
-        by_kind = defaultdict(list)
-        for kind, value in zip(kinds, scores, strict=True):
-            by_kind[kind].append(value)
-        copied, copied_last = copy_rates(predictions, table["demo_answers"].to_pylist())
-        shown = len(pc.list_flatten(table["demo_ids"]))
-        facts |= {
-            "generations": source.name,
-            "metric": metric,
-            "score": fmean(scores),
-            "by_type": {kind: fmean(values) for kind, values in sorted(by_kind.items()) if kind},
-            "empty": predictions.count(""),
-            "copied": copied,
-            "copied_last": copied_last,
-            "dropped": pc.sum(table["dropped"]).as_py(),
-            "changed": 100 * pc.sum(table["changed"]).as_py() / max(1, shown),
-            "warning": degenerate(predictions, raw, answers),
-        }
-        if facts["warning"]:
-            print(f"Warning: {facts['name']}: {facts['warning']}", file=sys.stderr)
-        sampled = [
-            {"question": question, "answers": given} if flag else None
-            for question, given, flag in zip(
-                queries["question"].to_pylist(), answers, queries["sampled"].to_pylist(), strict=True
-            )
-        ]
-        columns = {"query_id": queries["id"], "image": queries["image_row"], "prediction": predictions, "score": scores}
-        write_result(output, pa.table(columns | {"sample": sampled}), facts)
+    rows, run = read_cell(shards, answers, queries["id"])
+    shown = demonstrations_shown(data, prompt_set, rows["dropped"].to_numpy())
+    facts = {
+        "name": cell.name,
+        "cell": asdict(cell),
+        "order": prompt_set.order,
+        "ranked": ranked,
+        "data": data.facts,
+        "run": run,
+        "seconds": pc.sum(rows["seconds"]).as_py(),
+    }
+    generated = {name: rows[name] for name in ("generation", "dropped", "sample")}
+    write_result(generations, pa.table({"query_id": queries["id"], **generated, **shown}), facts)
+
+    scoring = read_record(metric, Scoring)
+    references = queries["answers"].to_pylist()
+    raw = rows["generation"].to_pylist()
+    predictions = list(map(data.task.cut, raw)) if runs_on else raw
+    values = scoring.scorer(queries["id"].to_pylist(), references)(predictions)
+    copied, copied_last = copy_rates(predictions, shown["demo_answers"].to_pylist())
+    facts |= {
+        "generations": generations.name,
+        "metric": scoring.metric,
+        "score": fmean(values),
+        "by_type": _means_by(queries["kind"].to_pylist(), values),
+        "empty": predictions.count(""),
+        "copied": copied,
+        "copied_last": copied_last,
+        "dropped": pc.sum(rows["dropped"]).as_py(),
+        "changed": 100 * pc.sum(shown["changed"]).as_py() / max(1, len(shown["demo_ids"].values)),
+        "warning": degenerate(predictions, raw, references),
+    }
+    if facts["warning"]:
+        print(f"Warning: {cell.name}: {facts['warning']}", file=sys.stderr)
+    samples = [
+        {"question": query["question"], "answers": query["answers"]} if query["sampled"] else None
+        for query in queries.select(["question", "answers", "sampled"]).to_pylist()
+    ]
+    columns = {"query_id": queries["id"], "image": queries["image_row"], "prediction": predictions, "score": values}
+    write_result(scores, pa.table(columns | {"sample": samples}), facts)
+
+
+def _means_by(kinds: Sequence[str], values: Sequence[float]) -> dict[str, float]:
+    by_kind = defaultdict(list)
+    for kind, value in zip(kinds, values, strict=True):
+        by_kind[kind].append(value)
+    return {kind: fmean(by_kind[kind]) for kind in sorted(by_kind) if kind}

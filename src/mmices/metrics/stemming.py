@@ -7,8 +7,8 @@ from importlib.resources import files
 import inflection
 import nltk
 
-from mmices.config.datasets import Downloads
 from mmices.metrics.nltk_data import provide_nltk_data
+from mmices.options.datasets import Downloads
 
 
 def load_stemmer(downloads: Downloads) -> Callable[[str], str]:
@@ -16,7 +16,8 @@ def load_stemmer(downloads: Downloads) -> Callable[[str], str]:
     exceptions = dict(
         pair.split("=") for pair in files("mmices.metrics").joinpath("okvqa_stems.txt").read_text().split()
     )
-    tagger, lemmatiser = nltk.PerceptronTagger(), nltk.WordNetLemmatizer()
+    tagger = nltk.PerceptronTagger()
+    lemmatiser = nltk.WordNetLemmatizer()
 
     def stem_word(word: str, tag: str) -> str:
         if word in exceptions:

@@ -1,1 +1,1 @@
-"""Model families. Each has a text side, a `Prompter`, and a tensor side, a `Network`; `families` pairs them."""
+"""Models. A family pairs a text side, a `Prompter`, with a tensor side, a `Network`."""

@@ -1,119 +1,95 @@
-"""Prompt files: per query, rows of the support set and only what a setting changed, which keeps them small."""
+"""Prompt files: per query, rows of the support set and only what a setting changed, which keeps them small.
 
-from dataclasses import dataclass
+The column `demonstrations` holds the rows, best first. `changes` and `query` exist if the setting touches that part.
+"""
+
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mmices.cells import ZERO_SHOT_DEMONSTRATIONS
-from mmices.config.schema import Order, Setting
 from mmices.datasets.examples import Examples
 from mmices.files import atomic
-from mmices.images import BLANK, Picture
-from mmices.prompts.prompt import Prompt, Shown
-from mmices.prompts.settings import SETTINGS, Material
-from mmices.selection.methods import arrangement
-from mmices.selection.pool import Rows
+from mmices.picture import Picture
+from mmices.prompts.order import PromptSet
+from mmices.prompts.prompt import Prompt, PromptExample
+from mmices.results import PARQUET_OPTIONS, open_parquet
+from mmices.selection.pool import Indices
 
 _GROUP = 256  # queries that are read together
-_CHANGES = pa.struct({"image": pa.string(), "question": pa.string(), "answer": pa.string()})
+_PICTURE = pa.struct(
+    {"key": pa.string(), "path": pa.string(), "width": pa.int32(), "height": pa.int32(), "as_stored": pa.bool_()}
+)
+# The fields of a PromptExample that a setting changed; the others are null.
+CHANGE = pa.struct({"images": pa.list_(_PICTURE), "question": pa.string(), "answer": pa.string()})
 
 
-@dataclass(frozen=True)
-class PromptSet:
-    """One cell's prompts: the first `shots` demonstrations in a file, in some order."""
-
-    file: Path
-    shots: int
-    order: Order
-    seed: int | None
-
-    @property
-    def depth(self) -> int:
-        return self.shots or ZERO_SHOT_DEMONSTRATIONS
-
-    @property
-    def best_first(self) -> bool:
-        return self.order == "nearest-first"
-
-
-def _unchanged(examples: Examples, rows: Rows) -> list[Shown]:
-    table, answers = examples.table.take(rows), examples.shown_answers.take(rows).to_pylist()
+def unchanged(examples: Examples, rows: Indices) -> list[PromptExample]:
+    """Rows of the examples table as a prompt shows them under the standard setting."""
+    table = examples.table.take(rows)
+    answers = examples.shown_answers.take(rows).to_pylist()
     columns = (table["id"].to_pylist(), examples.pictures(table), table["question"].to_pylist(), answers)
     return [
-        Shown(name, picture, question, answer if row < examples.support_size else "")
+        PromptExample(name, (picture,), question, answer if row < examples.support_size else "")
         for row, name, picture, question, answer in zip(rows.tolist(), *columns, strict=True)
     ]
 
 
-def _difference(before: Shown, after: Shown) -> dict[str, str | None] | None:
-    if before == after:
-        return None
-    return {
-        "image": None if after.image == before.image else "blank" if after.image else "none",
-        "question": None if after.question == before.question else after.question,
-        "answer": None if after.answer == before.answer else after.answer,
-    }
+def difference(before: PromptExample, after: PromptExample) -> dict[str, Any] | None:
+    changed = {name: getattr(after, name) for name in CHANGE.names if getattr(after, name) != getattr(before, name)}
+    if "images" in changed:
+        changed["images"] = [picture._asdict() for picture in after.images]
+    return changed or None
 
 
-def _apply(shown: Shown, change: dict[str, str | None] | None) -> Shown:
+def _apply(example: PromptExample, change: dict[str, Any] | None) -> PromptExample:
     if change is None:
-        return shown
-    image = {None: shown.image, "blank": BLANK, "none": None}[change["image"]]
-    answer = shown.answer if change["answer"] is None else change["answer"]
-    return Shown(shown.id, image, change["question"] or shown.question, answer)
+        return example
+    changed = {name: value for name, value in change.items() if value is not None}
+    if "images" in changed:
+        changed["images"] = tuple(Picture(**fields) for fields in changed["images"])
+    return example._replace(**changed)
 
 
-def write_prompts(examples: Path, selection: Path, setting: Setting, seed: int | None, output: Path) -> None:
-    """The prompts stage."""
-    data, chosen = Examples(examples), np.load(selection)
-    material, change = Material(data, seed), SETTINGS[setting]
-    queries = data.support_size + np.arange(data.query_count)
-    columns = {"demonstrations": pa.FixedSizeListArray.from_arrays(pa.array(chosen.ravel()), chosen.shape[1])}
-    for name, function, rows in (("changes", change.demonstration, chosen.ravel()), ("query", change.query, queries)):
-        if function is not None:
-            distinct, inverse = np.unique(rows, return_inverse=True)
-            differences = [
-                _difference(shown, function(shown, material))
-                for part in np.array_split(distinct, len(distinct) // 10_000 + 1)
-                for shown in _unchanged(data, part)
-            ]
-            changes = pa.array(differences, _CHANGES).take(inverse)
-            offsets = np.arange(0, len(rows) + 1, len(rows) // len(queries), dtype=np.int32)
-            columns[name] = pa.ListArray.from_arrays(offsets, changes)
-    with atomic(output) as partial:
-        pq.write_table(pa.table(columns), partial, row_group_size=_GROUP, compression="zstd")
+def write_prompt_file(file: Path, demonstrations: Indices, changes: dict[str, pa.ListArray]) -> None:
+    rows = pa.FixedSizeListArray.from_arrays(pa.array(demonstrations.ravel()), demonstrations.shape[1])
+    with atomic(file) as partial:
+        pq.write_table(pa.table({"demonstrations": rows, **changes}), partial, row_group_size=_GROUP, **PARQUET_OPTIONS)
 
 
 class PromptRows:
     """The queries `start` to `stop` of one prompt file."""
 
     def __init__(self, examples: Examples, file: Path, start: int, stop: int) -> None:
-        with pq.ParquetFile(file) as stored:
+        with open_parquet(file) as stored:
             groups = range(start // _GROUP, (stop - 1) // _GROUP + 1)
             table = stored.read_row_groups(groups, use_threads=False).slice(start % _GROUP, stop - start)
         rows = pc.list_flatten(table["demonstrations"]).to_numpy()
         distinct, inverse = np.unique(rows, return_inverse=True)
-        originals = _unchanged(examples, distinct)
-        self._task, self._depth = examples.task, len(rows) // len(table)
-        self._shown = [originals[position] for position in inverse.tolist()]
-        self._queries = _unchanged(examples, examples.support_size + np.arange(start, stop))
+        originals = unchanged(examples, distinct)
+        self._task = examples.task.name
+        self._per_query = len(rows) // len(table)
+        self._demonstrations = [originals[position] for position in inverse.tolist()]
+        self._queries = unchanged(examples, examples.support_size + np.arange(start, stop))
         if "changes" in table.column_names:
-            self._shown = list(map(_apply, self._shown, pc.list_flatten(table["changes"]).to_pylist()))
+            changes = pc.list_flatten(table["changes"]).to_pylist()
+            self._demonstrations = list(map(_apply, self._demonstrations, changes))
         if "query" in table.column_names:
-            self._queries = list(map(_apply, self._queries, pc.list_flatten(table["query"]).to_pylist()))
+            changes = pc.list_flatten(table["query"]).to_pylist()
+            self._queries = list(map(_apply, self._queries, changes))
 
     def prompts(self, wanted: PromptSet) -> list[Prompt]:
         prompts = []
         for position, query in enumerate(self._queries):
-            ranks = arrangement(wanted.order, wanted.depth, wanted.seed, query.id)
-            shown = [self._shown[position * self._depth + rank] for rank in ranks]
-            if wanted.shots == 0:
-                shown = [demonstration._replace(image=None) for demonstration in shown]
-            prompts.append(Prompt(self._task, tuple(shown), query))
+            first = position * self._per_query
+            demonstrations = [self._demonstrations[first + rank] for rank in wanted.ranks(query.id)]
+            if not wanted.with_images:
+                demonstrations = [demonstration._replace(images=()) for demonstration in demonstrations]
+            prompts.append(Prompt(self._task, tuple(demonstrations), query, wanted.best_first))
         return prompts
 
 
@@ -121,57 +97,77 @@ def read_prompt(examples: Examples, wanted: PromptSet, query: int) -> Prompt:
     return PromptRows(examples, wanted.file, query, query + 1).prompts(wanted)[0]
 
 
-def _whole(examples: Examples, wanted: PromptSet) -> tuple[pa.Table, Rows]:
-    with pq.ParquetFile(wanted.file) as stored:
+def _whole(examples: Examples, wanted: PromptSet) -> tuple[pa.Table, Indices]:
+    """A prompt file's table, and its demonstrations as [queries, places]."""
+    with open_parquet(wanted.file) as stored:
         table = stored.read(use_threads=False)
     return table, pc.list_flatten(table["demonstrations"]).to_numpy().reshape(examples.query_count, -1)
 
 
-def pictures_used(examples: Examples, sets: list[PromptSet]) -> list[Picture]:
+def pictures_used(examples: Examples, sets: Iterable[PromptSet]) -> list[Picture]:
     """Every picture that the prompts show."""
-    used, blank = np.zeros(len(examples.table), bool), False
+    used = np.zeros(len(examples.table), bool)
+    replacements: dict[str, Picture] = {}
+    queries = examples.support_size + np.arange(examples.query_count)[:, None]
     for wanted in sets:
-        table, chosen = _whole(examples, wanted)
-        queries = examples.support_size + np.arange(examples.query_count)[:, None]
-        for name, rows, depth in (("changes", chosen, wanted.shots), ("query", queries, 1)):
-            kept = np.ones(rows.shape, bool)
-            if name in table.column_names:
-                image = pc.struct_field(pc.list_flatten(table[name]), "image")
-                kept = image.is_null().to_numpy().reshape(rows.shape)
-                blank |= bool(pc.any(pc.equal(image, "blank")).as_py())
-            used[rows[:, :depth][kept[:, :depth]]] = True
+        table, demonstrations = _whole(examples, wanted)
+        pictured = wanted.demonstrations if wanted.with_images else 0
+        for column, rows, count in (("changes", demonstrations, pictured), ("query", queries, 1)):
+            shown = np.broadcast_to(np.arange(rows.shape[1]) < count, rows.shape)
+            if column in table.column_names:
+                images = pc.struct_field(pc.list_flatten(table[column]), "images")
+                replacements |= _distinct_pictures(pc.list_flatten(images.filter(shown.ravel())))
+                shown = shown & images.is_null().to_numpy().reshape(rows.shape)
+            used[rows[shown]] = True
     rows = np.flatnonzero(used)
-    firsts = rows[np.unique(examples.table["image_row"].to_numpy()[rows], return_index=True)[1]]
-    return examples.pictures(examples.table.take(firsts)) + [BLANK] * blank
+    _, first_per_image = np.unique(examples.table["image_row"].to_numpy()[rows], return_index=True)
+    return examples.pictures(examples.table.take(rows[first_per_image])) + list(replacements.values())
+
+
+def _distinct_pictures(pictures: pa.ChunkedArray) -> dict[str, Picture]:
+    keys = pc.struct_field(pictures, "key")
+    firsts = pictures.take(pc.index_in(keys.unique(), keys))
+    return {fields["key"]: Picture(**fields) for fields in firsts.to_pylist()}
 
 
 def longest_prompts(examples: Examples, wanted: PromptSet, count: int) -> list[Prompt]:
     """The prompts with the most text, which are the likeliest not to fit a model."""
-    questions = pc.binary_length(examples.table["question"]).to_numpy()
-    lengths = questions + pc.binary_length(examples.shown_answers).to_numpy()
-    totals = lengths[_whole(examples, wanted)[1][:, : wanted.depth]].sum(axis=1) + questions[examples.support_size :]
+    question_bytes = pc.binary_length(examples.table["question"]).to_numpy()
+    example_bytes = question_bytes + pc.binary_length(examples.shown_answers).to_numpy()
+    demonstrations = _whole(examples, wanted)[1][:, : wanted.demonstrations]
+    totals = example_bytes[demonstrations].sum(axis=1) + question_bytes[examples.support_size :]
     return [read_prompt(examples, wanted, int(query)) for query in np.argsort(-totals, kind="stable")[:count]]
 
 
-def demonstrations_shown(examples: Examples, wanted: PromptSet, dropped: Rows) -> dict[str, pa.Array]:
+def demonstrations_shown(examples: Examples, wanted: PromptSet, dropped: Indices) -> dict[str, pa.Array]:
     """Per query, in the prompt's order: the demonstrations' ids and answers, and how many the setting changed.
 
     `dropped` counts, per query, the demonstrations that did not fit the model.
     """
-    table, chosen = _whole(examples, wanted)
-    ranks = np.array(
-        [arrangement(wanted.order, wanted.depth, wanted.seed, name) for name in examples.queries["id"].to_pylist()]
-    )
-    places = np.arange(wanted.depth)[:: 1 if wanted.best_first else -1]
-    kept = places < wanted.depth - dropped[:, None]
-    flat = (ranks + chosen.shape[1] * np.arange(len(chosen))[:, None])[kept]
-    rows, offsets = chosen.ravel()[flat], np.r_[0, np.cumsum(kept.sum(axis=1))].astype(np.int32)
-    answers, changed = examples.shown_answers.take(rows), np.zeros(len(rows), np.int32)
+    table, demonstrations = _whole(examples, wanted)
+    queries, per_query = demonstrations.shape
+    ranks = np.array([wanted.ranks(name) for name in examples.queries["id"].to_pylist()], np.int64)
+
+    # Demonstrations are dropped from the end of a prompt that has its best first, else from the start.
+    places = np.arange(wanted.demonstrations)
+    from_the_kept_end = places if wanted.best_first else places[::-1]
+    counts = wanted.demonstrations - dropped
+    kept = from_the_kept_end < counts[:, None]
+
+    # The file's lists, end to end, are indexed by query * per_query + rank.
+    query_of = np.repeat(np.arange(queries), counts)
+    flat = query_of * per_query + ranks[kept]
+    rows = demonstrations.ravel()[flat]
+    answers = examples.shown_answers.take(rows)
+    changed = np.zeros(len(rows), bool)
     if "changes" in table.column_names:
         changes = pc.list_flatten(table["changes"]).take(flat)
-        answers, changed = pc.coalesce(pc.struct_field(changes, "answer"), answers), changes.is_valid().to_numpy()
+        answers = pc.coalesce(pc.struct_field(changes, "answer"), answers)
+        changed = changes.is_valid().to_numpy()
+
+    offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
     return {
         "demo_ids": pa.ListArray.from_arrays(offsets, examples.table["id"].take(rows).combine_chunks()),
         "demo_answers": pa.ListArray.from_arrays(offsets, answers.combine_chunks()),
-        "changed": pa.array(np.diff(np.r_[0, np.cumsum(changed)][offsets])),
+        "changed": pa.array(np.bincount(query_of[changed], minlength=queries)),
     }

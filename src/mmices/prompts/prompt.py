@@ -1,30 +1,44 @@
-"""A prompt before any model's template is applied."""
+"""A prompt before any model's template is applied, and after."""
 
 from typing import NamedTuple
 
-from mmices.images import Picture
-from mmices.tasks import Task
+from mmices.picture import Picture
+
+IMAGE = "<image>"
+# A non-character. Inside a special token's name it keeps the tokenizer from matching it, and is then normalised away.
+MARK = "\ufdd0"
 
 
-class Shown(NamedTuple):
+class PromptExample(NamedTuple):
     """A demonstration or the query as the model gets it. The query's answer is empty."""
 
     id: str
-    image: Picture | None
+    images: tuple[Picture, ...]
     question: str
     answer: str
 
 
 class Prompt(NamedTuple):
-    task: Task
-    demonstrations: tuple[Shown, ...]
-    query: Shown
+    task: str
+    demonstrations: tuple[PromptExample, ...]
+    query: PromptExample
+    best_first: bool = True  # whether the most similar demonstration stands first
 
-    def without(self, count: int, best_first: bool) -> "Prompt":
+    def without(self, count: int) -> "Prompt":
         """With the `count` least similar demonstrations left out."""
-        kept = self.demonstrations[: len(self.demonstrations) - count] if best_first else self.demonstrations[count:]
-        return self._replace(demonstrations=kept)
+        if self.best_first:
+            return self._replace(demonstrations=self.demonstrations[: len(self.demonstrations) - count])
+        return self._replace(demonstrations=self.demonstrations[count:])
 
     @property
     def images(self) -> tuple[Picture, ...]:
-        return tuple(shown.image for shown in (*self.demonstrations, self.query) if shown.image is not None)
+        return tuple(image for example in (*self.demonstrations, self.query) for image in example.images)
+
+
+class Request(NamedTuple):
+    """A model's own text, with `<image>` in place of each image."""
+
+    id: str
+    text: str
+    images: tuple[Picture, ...]
+    max_new_tokens: int

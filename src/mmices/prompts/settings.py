@@ -1,102 +1,68 @@
 """The settings: small functions from a demonstration, or the query, to a changed one.
 
-Draws depend on the seed and the demonstration alone, so it reads the same at every shot count.
+To add one, write its function and add its record to `SETTINGS`.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from importlib.resources import files
-from itertools import chain, islice
+from itertools import islice
 
-from mmices.config.schema import Setting
-from mmices.datasets.examples import Examples
-from mmices.draws import integers
-from mmices.images import BLANK
-from mmices.prompts.prompt import Shown
+from mmices.picture import BLANK
+from mmices.prompts.prompt import PromptExample
+from mmices.prompts.replacements import Replacements
 
-
-class Material:
-    """What a setting draws replacements from."""
-
-    def __init__(self, examples: Examples, seed: int | None) -> None:
-        self.task, self._support, self._seed = examples.task, examples.support, seed
-
-    def draws(self, bound: int, shown: Shown) -> Iterator[int]:
-        return integers(bound, "setting", self._seed, shown.id)
-
-    def other(
-        self, options: list[str], current: str, shown: Shown, accept: Callable[[int], bool] = lambda _: True
-    ) -> str:
-        """A uniform draw from the options that differ from the current text, or that text if there are none."""
-        # Rejection is quick where others are common; the scan after it ends the search where they are rare.
-        draws = chain(islice(self.draws(len(options), shown), 64), range(len(options)))
-        return next((options[row] for row in draws if options[row] != current and accept(row)), current)
-
-    @cached_property
-    def texts(self) -> list[str]:
-        """Each support example's question, or its caption."""
-        return self._support["text"].to_pylist()
-
-    @cached_property
-    def image_keys(self) -> list[str]:
-        return self._support["image_key"].to_pylist()
-
-    @cached_property
-    def answers(self) -> dict[str, list[str]]:
-        """Per question text, the distinct answers that any annotator gave."""
-        given: dict[str, set[str]] = defaultdict(set)
-        for batch in self._support.select(["question", "answers"]).to_batches(10_000):
-            for question, answers in zip(batch["question"].to_pylist(), batch["answers"].to_pylist(), strict=True):
-                given[question].update(answers)
-        return {question: sorted(answers) for question, answers in given.items()}
-
-    @cached_property
-    def words(self) -> list[str]:
-        return files("mmices.prompts").joinpath("words.txt").read_text().split()
-
-
-def no_image(shown: Shown, material: Material) -> Shown:
-    return shown._replace(image=None)
-
-
-def blank_image(shown: Shown, material: Material) -> Shown:
-    return shown._replace(image=BLANK)
-
-
-def other_answer(shown: Shown, material: Material) -> Shown:
-    if material.task == "vqa":
-        return shown._replace(answer=material.other(material.answers[shown.question], shown.answer, shown))
-    own = shown.image.key if shown.image else None
-    return shown._replace(
-        answer=material.other(material.texts, shown.answer, shown, lambda row: material.image_keys[row] != own)
-    )
-
-
-def random_question(shown: Shown, material: Material) -> Shown:
-    return shown._replace(question=material.other(material.texts, shown.question, shown))
-
-
-def random_words(shown: Shown, material: Material) -> Shown:
-    count = 1 if material.task == "vqa" else len(shown.answer.split())
-    words = (material.words[row] for row in material.draws(len(material.words), shown))
-    return shown._replace(answer=" ".join(islice((word for word in words if word != shown.answer), count)))
+Change = Callable[[PromptExample, Replacements], PromptExample]
 
 
 @dataclass(frozen=True)
-class Change:
-    demonstration: Callable[[Shown, Material], Shown] | None = None
-    query: Callable[[Shown, Material], Shown] | None = None
+class Setting:
+    name: str
+    demonstration: Change | None = None
+    query: Change | None = None
+    seeded: bool = False  # whether it draws at random, and so runs once per seed
+    needs_question: bool = False  # skipped for tasks without one
+    only_demo_images: bool = False  # changes nothing else, and so equals `standard` at zero shots
+    may_keep: str | None = None  # what it cannot always change; tables then give the share that it did
 
 
-SETTINGS: dict[Setting, Change] = {
-    "standard": Change(),
-    "no-demo-images": Change(demonstration=no_image),
-    "blank-demo-images": Change(demonstration=blank_image),
-    "no-query-image": Change(query=no_image),
-    "blank-query-image": Change(query=blank_image),
-    "other-answer": Change(demonstration=other_answer),
-    "random-question": Change(demonstration=random_question),
-    "random-words": Change(demonstration=random_words),
-}
+def no_image(example: PromptExample, replacements: Replacements) -> PromptExample:
+    return example._replace(images=())
+
+
+def blank_image(example: PromptExample, replacements: Replacements) -> PromptExample:
+    return example._replace(images=(BLANK,) * len(example.images))
+
+
+def other_answer(example: PromptExample, replacements: Replacements) -> PromptExample:
+    if replacements.task.has_question:
+        given = replacements.answers[example.question]
+        return example._replace(answer=replacements.other(given, example.answer, example))
+    own_images = {image.key for image in example.images}
+
+    def of_another_image(row: int) -> bool:
+        return replacements.image_keys[row] not in own_images
+
+    return example._replace(answer=replacements.other(replacements.texts, example.answer, example, of_another_image))
+
+
+def random_question(example: PromptExample, replacements: Replacements) -> PromptExample:
+    return example._replace(question=replacements.other(replacements.texts, example.question, example))
+
+
+def random_words(example: PromptExample, replacements: Replacements) -> PromptExample:
+    count = 1 if replacements.task.has_question else len(example.answer.split())
+    words = (replacements.words[row] for row in replacements.draws(len(replacements.words), example))
+    return example._replace(answer=" ".join(islice((word for word in words if word != example.answer), count)))
+
+
+_RECORDS = [
+    Setting("standard"),
+    Setting("no-demo-images", demonstration=no_image, only_demo_images=True),
+    Setting("blank-demo-images", demonstration=blank_image, only_demo_images=True),
+    Setting("no-query-image", query=no_image),
+    Setting("blank-query-image", query=blank_image),
+    Setting("other-answer", demonstration=other_answer, seeded=True, may_keep="answers"),
+    Setting("random-question", demonstration=random_question, seeded=True, needs_question=True),
+    Setting("random-words", demonstration=random_words, seeded=True),
+]
+SETTINGS = {setting.name: setting for setting in _RECORDS}

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from mmices.images import Picture
-from mmices.models.text.prompter import MARK
-from mmices.prompts.prompt import Shown
-from mmices.reporting.entries import Entry, Sheaf
+from mmices.picture import Picture
+from mmices.prompts.prompt import MARK, PromptExample
 from mmices.reporting.names import series_names, written
 from mmices.reporting.samples import read_samples, thumbnail_bytes
+from mmices.reporting.target_results import Entry, TargetResults
 
 BUDGET = 15_000_000
 
@@ -40,21 +39,23 @@ class _Shared:
             self._add(key, base64.b64encode(thumbnail_bytes(picture, size, "WEBP", 55)).decode())
         return self._numbers[key]
 
-    def demonstration(self, shown: Shown) -> int:
+    def demonstration(self, shown: PromptExample) -> int:
         if shown not in self._numbers:
-            self._add(shown, [self.picture(shown.image, 112), shown.question, shown.answer])
+            self._add(shown, [self.picture(next(iter(shown.images), None), 112), shown.question, shown.answer])
         return self._numbers[shown]
 
 
-def browser_data(sheaves: Sequence[Sheaf]) -> dict[str, Any]:
+def browser_data(targets: Sequence[TargetResults]) -> dict[str, Any]:
     """A group per model, dataset and shot count compares its methods and settings, on the first seed."""
     comparisons: dict[tuple[Any, ...], dict[Any, Entry]] = {}
-    for sheaf in sheaves:
-        for entry in sheaf.entries:
+    for target in targets:
+        for entry in target.entries:
             label = entry.label
             comparisons.setdefault((label.model, label.view, label.shots), {}).setdefault(entry.files[0], entry)
-    samples, shared = cache(read_samples), _Shared()
-    groups, turns = [], []
+    samples = cache(read_samples)
+    shared = _Shared()
+    groups = []
+    turns = []
     for (model, view, shots), by_file in comparisons.items():
         entries = list(by_file.values())
         dataset = written(view.dataset) + (f" ({view.subset})" if view.subset else "")
@@ -75,7 +76,7 @@ def browser_data(sheaves: Sequence[Sheaf]) -> dict[str, Any]:
         if shared.bytes > BUDGET:
             break
         found = [samples(entry.files[0])[name] for entry in entries]
-        picture = next((one.query.image for one in found if one.query.image and one.query.image.path), None)
+        picture = next((image for one in found for image in one.query.images if image.path), None)
         query = {
             "id": name,
             "picture": shared.picture(picture, 288),

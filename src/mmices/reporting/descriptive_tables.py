@@ -3,28 +3,22 @@
 from pathlib import Path
 
 from mmices.cells import View
-from mmices.config.models import Baseline, Idefics, Model, OpenFlamingo
 from mmices.datasets.examples import Examples
 from mmices.files import atomic
-from mmices.prompts.files import PromptSet, read_prompt
-from mmices.prompts.prompt import Shown
-from mmices.reporting.entries import Sheaf
+from mmices.models.family import family_of
+from mmices.options.models import ModelOptions
+from mmices.prompts.files import read_prompt
+from mmices.prompts.order import PromptSet
+from mmices.prompts.prompt import PromptExample
 from mmices.reporting.names import subset_notes, written
 from mmices.reporting.samples import Sample, read_samples, thumbnail_bytes
 from mmices.reporting.sheets import Box, Sheet, write_sheet
+from mmices.reporting.target_results import TargetResults
 from mmices.results import TABLES
 
 
-def write_models(name: str, title: str, models: dict[str, Model]) -> None:
-    def parts(model: Model) -> tuple[str, str, str]:
-        if isinstance(model, OpenFlamingo):
-            return model.checkpoint, model.vision, model.language_model
-        if isinstance(model, Baseline):
-            return "none", "", ""
-        published = isinstance(model, Idefics) and model.path.startswith("HuggingFaceM4/idefics-9b")
-        return (model.path, "OpenCLIP ViT-H/14", "LLaMA-7B") if published else (model.path, "included", "included")
-
-    rows = [[Box(written(key)), *map(Box, parts(model))] for key, model in models.items()]
+def write_models(name: str, title: str, models: dict[str, ModelOptions]) -> None:
+    rows = [[Box(written(key)), *map(Box, family_of(options).parts(options))] for key, options in models.items()]
     write_sheet(name, Sheet(title, ["Model", "Weights", "Vision encoder", "Language model"], [rows], 4))
 
 
@@ -32,20 +26,19 @@ def write_datasets(name: str, title: str, views: list[View], examples: list[Path
     header = ["Dataset", "Task", "Support examples", "Support images", "Queries", "Query images", "Overlap"]
     rows = []
     for view, path in zip(views, examples, strict=True):
-        facts = Examples(path).facts
-        counts = (facts[key] for key in ("support", "support_images", "queries", "query_images", "overlap"))
-        task = "Question answering" if facts["task"] == "vqa" else "Captioning"
-        rows.append([Box(written(view.dataset)), Box(task), *(Box(str(count)) for count in counts)])
+        data = Examples(path)
+        counts = (data.facts[key] for key in ("support", "support_images", "queries", "query_images", "overlap"))
+        rows.append([Box(written(view.dataset)), Box(data.task.label), *(Box(str(count)) for count in counts)])
     notes = ["Images are counted by content. Overlap is the number of queries whose image is also in the support set."]
     write_sheet(name, Sheet(title, header, [rows], 2, notes + subset_notes(views)))
 
 
-def _box(name: str, shown: Shown, text: str, bold: bool = False) -> Box:
-    if shown.image is None:
+def _box(name: str, shown: PromptExample, text: str, bold: bool = False) -> Box:
+    if not shown.images:
         return Box(text, bold)
-    picture = f"{name}-pictures/{shown.image.key}.jpg"
+    picture = f"{name}-pictures/{shown.images[0].key}.jpg"
     with atomic(TABLES / picture) as partial:
-        partial.write_bytes(thumbnail_bytes(shown.image, 160, "JPEG", 85))
+        partial.write_bytes(thumbnail_bytes(shown.images[0], 160, "JPEG", 85))
     return Box(text, bold, picture)
 
 
@@ -57,11 +50,14 @@ def write_settings(name: str, title: str, view: View, examples: Path, prompts: d
         for query in range(min(20, data.query_count))
     ]
     chosen = max(tried, key=lambda variants: len(set(variants.values())))
-    [plain], rows = chosen["standard"].demonstrations, []
+    [plain] = chosen["standard"].demonstrations
+    rows = []
     for setting, prompt in chosen.items():
-        [shown], query = prompt.demonstrations, prompt.query
+        [shown] = prompt.demonstrations
+        query = prompt.query
         demo_image, query_image = (
-            _box(name, one, "none" if not one.image else "" if one.image.path else "blank") for one in (shown, query)
+            _box(name, one, "none" if not one.images else "" if one.images[0].path else "blank")
+            for one in (shown, query)
         )
         texts = Box(shown.question, shown.question != plain.question), Box(shown.answer, shown.answer != plain.answer)
         rows.append([Box(setting), demo_image, *texts, query_image, Box(query.question)])
@@ -70,10 +66,10 @@ def write_settings(name: str, title: str, view: View, examples: Path, prompts: d
     write_sheet(name, Sheet(title, header, [rows], len(header), notes))
 
 
-def choices(sheaf: Sheaf, queries: int) -> tuple[list[dict[str, Sample]], str]:
+def choices(target: TargetResults, queries: int) -> tuple[list[dict[str, Sample]], str]:
     """For a seeded few queries of the first model and dataset, each method's sample; and a line that says so."""
-    first = sheaf.entries[0].label
-    entries = [entry for entry in sheaf.entries if (entry.label.model, entry.label.view) == (first.model, first.view)]
+    first = target.entries[0].label
+    entries = [entry for entry in target.entries if (entry.label.model, entry.label.view) == (first.model, first.view)]
     samples = {written(entry.label.method): read_samples(entry.files[0]) for entry in entries}
     names = list(next(iter(samples.values())))[:queries]
     source = f"{written(first.model)} on {written(first.view.dataset)}; random queries; demonstrations in prompt order."
@@ -82,21 +78,23 @@ def choices(sheaf: Sheaf, queries: int) -> tuple[list[dict[str, Sample]], str]:
     )
 
 
-def write_choices(sheaf: Sheaf) -> None:
-    queries, source = choices(sheaf, 3)
+def write_choices(target: TargetResults) -> None:
+    queries, source = choices(target, 3)
     blocks = [
         [
             [
-                Box("") if number else _box(sheaf.name, sample.query, f"{sample.query.question} ({sample.answers[0]})"),
+                Box("")
+                if number
+                else _box(target.name, sample.query, f"{sample.query.question} ({sample.answers[0]})"),
                 Box(method),
-                *(_box(sheaf.name, shown, f"{shown.question} {shown.answer}") for shown in sample.demonstrations),
-                *[Box("")] * (sheaf.entries[0].label.demonstrations - len(sample.demonstrations)),
+                *(_box(target.name, shown, f"{shown.question} {shown.answer}") for shown in sample.demonstrations),
+                *[Box("")] * (target.entries[0].label.demonstrations - len(sample.demonstrations)),
                 Box(f"{sample.prediction} ({sample.score:.0f})", sample.score >= 50),
             ]
             for number, (method, sample) in enumerate(methods.items())
         ]
         for methods in queries
     ]
-    shots = range(1, sheaf.entries[0].label.demonstrations + 1)
+    shots = range(1, target.entries[0].label.demonstrations + 1)
     header = ["Query (answer)", "Method", *(f"Demo {number}" for number in shots), "Prediction (score)"]
-    write_sheet(sheaf.name, Sheet(sheaf.title, header, blocks, len(header), [source]))
+    write_sheet(target.name, Sheet(target.title, header, blocks, len(header), [source]))

@@ -1,42 +1,27 @@
 """The numbers that a target shows, read from the score files of their cells."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import eq
-from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmices.cells import Cell
 from mmices.reporting.statistics import Interval, interval
+from mmices.reporting.target_results import Entry
 from mmices.results import read_result
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A row of a target, with one file per seed."""
-
-    label: Cell
-    files: list[Path]
-    panel: str = ""
-    follows_paper: bool = False
-
-
-@dataclass(frozen=True)
-class Sheaf:
-    """A target with its files."""
-
-    name: str
-    title: str
-    entries: list[Entry]
-    baseline: str | None = None
+def order_of(facts: dict[str, Any]) -> str | None:
+    """Where a finished cell's best demonstration stood; None if they were drawn at random."""
+    return facts["order"] if facts["ranked"] else None
 
 
 class Result:
     def __init__(self, entry: Entry) -> None:
-        self.entry, self.label = entry, entry.label
+        self.entry = entry
+        self.label = entry.label
         tables, facts = zip(*(read_result(file, ["image", "score"]) for file in entry.files), strict=True)
         self.facts: tuple[dict[str, Any], ...] = facts
         self.images: NDArray[np.integer] = tables[0]["image"].to_numpy()

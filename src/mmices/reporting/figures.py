@@ -1,6 +1,5 @@
 """The figures."""
 
-import json
 import textwrap
 from collections.abc import Sequence
 from itertools import cycle
@@ -11,12 +10,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import ImageOps
 
-from mmices.files import atomic
-from mmices.prompts.prompt import Shown
+from mmices.files import atomic, read_record
+from mmices.prompts.prompt import PromptExample
 from mmices.reporting.descriptive_tables import choices
-from mmices.reporting.entries import Result, Sheaf
-from mmices.reporting.names import METRICS, series_names, subset_notes, written
+from mmices.reporting.entries import Result
+from mmices.reporting.names import metric_label, series_names, subset_notes, written
 from mmices.reporting.samples import thumbnail
+from mmices.reporting.target_results import TargetResults
 from mmices.results import figure_files
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart; the markers serve in greyscale.
@@ -66,7 +66,8 @@ def curves(results: Sequence[Result], intervals: bool = False) -> Figure:
     for result in results:
         panels.setdefault((result.label.model, result.label.view.dataset, result.entry.panel), []).append(result)
     models = len({model for model, _, _ in panels})
-    per_model, separate = -(-len(panels) // models), any(part for _, _, part in panels)
+    per_model = -(-len(panels) // models)
+    separate = any(part for _, _, part in panels)
     columns = per_model if per_model > 1 else min(models, 5)
     rows = -(-len(panels) // columns)
     figure = Figure(figsize=(max(3.6, (2.9 if separate else 2.1) * columns), 2.1 * rows + 0.6), layout="constrained")
@@ -103,7 +104,7 @@ def curves(results: Sequence[Result], intervals: bool = False) -> Figure:
         axes.set_xticks(range(len(shots)), map(str, shots))
         axes.grid(axis="y", linewidth=0.4, alpha=0.5)
         if first_axes[dataset] is axes or number % columns == 0:
-            axes.set_ylabel(METRICS[shown[0].metric])
+            axes.set_ylabel(metric_label(shown[0].metric))
         if separate:
             axes.legend(fontsize=7, loc="upper center", bbox_to_anchor=(0.5, -0.28), ncols=2)
     if not separate:
@@ -112,24 +113,23 @@ def curves(results: Sequence[Result], intervals: bool = False) -> Figure:
     notes = subset_notes(result.label.view for result in results)
     if intervals or any(result.deviation is not None for result in results):
         notes.append(f"Bands: {'95% intervals over images' if intervals else 'one standard deviation over seeds'}.")
-    _footnote(
-        figure,
-        notes + ["Some cells have degenerate output; see the tables."] * any(result.warning for result in results),
-    )
+    if any(result.warning for result in results):
+        notes.append("Some cells have degenerate output; see the tables.")
+    _footnote(figure, notes)
     return figure
 
 
-def write_curves(sheaf: Sheaf) -> None:
-    _save(sheaf.name, curves([Result(entry) for entry in sheaf.entries]))
+def write_curves(target: TargetResults) -> None:
+    _save(target.name, curves([Result(entry) for entry in target.entries]))
 
 
-def write_probe(sheaf: Sheaf) -> None:
-    models = list(dict.fromkeys(entry.label.model for entry in sheaf.entries))
+def write_probe(target: TargetResults) -> None:
+    models = list(dict.fromkeys(entry.label.model for entry in target.entries))
     figure = Figure(figsize=(7, 2 * len(models) + 0.6), layout="constrained")
     for model, row in zip(models, figure.subplots(len(models), 2, squeeze=False), strict=True):
         found = {
-            written(one.label.view.dataset): json.loads(one.files[0].read_bytes())
-            for one in sheaf.entries
+            written(one.label.view.dataset): read_record(one.files[0], dict)
+            for one in target.entries
             if one.label.model == model
         }
         for axes, (quantity, title) in zip(
@@ -154,21 +154,21 @@ def write_probe(sheaf: Sheaf) -> None:
         figure,
         [
             f"Similarity to the unmodified run in the last layer. Queries: {counts}.",
-            *subset_notes(one.label.view for one in sheaf.entries),
+            *subset_notes(one.label.view for one in target.entries),
         ],
     )
-    _save(sheaf.name, figure)
+    _save(target.name, figure)
 
 
-def write_choice_pictures(sheaf: Sheaf) -> None:
-    queries, source = choices(sheaf, 2)
+def write_choice_pictures(target: TargetResults) -> None:
+    queries, source = choices(target, 2)
     rows = [pair for methods in queries for pair in methods.items()]
-    columns = sheaf.entries[0].label.demonstrations + 1
+    columns = target.entries[0].label.demonstrations + 1
     figure = Figure(figsize=(max(4, 1.6 * columns), 1.75 * len(rows) + 0.3), layout="constrained")
 
-    def draw(axes: Any, shown: Shown, lines: Sequence[str], colour: str = "black") -> None:
-        if shown.image:
-            axes.imshow(ImageOps.pad(thumbnail(shown.image, 400), (400, 300), color="white"))
+    def draw(axes: Any, shown: PromptExample, lines: Sequence[str], colour: str = "black") -> None:
+        if shown.images:
+            axes.imshow(ImageOps.pad(thumbnail(shown.images[0], 400), (400, 300), color="white"))
         wrapped = (textwrap.fill(line, 30, max_lines=3, placeholder="...") for line in lines if line)
         axes.set_xlabel("\n".join(wrapped), fontsize=6.5, color=colour)
 
@@ -188,4 +188,4 @@ def write_choice_pictures(sheaf: Sheaf) -> None:
         draw(line[-1], sample.query, outcome, "#00704f" if sample.score >= 50 else "#b04000")
         line[0].set_ylabel(method, fontweight="bold")
     _footnote(figure, [source])
-    _save(sheaf.name, figure)
+    _save(target.name, figure)

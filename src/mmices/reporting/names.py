@@ -3,25 +3,23 @@
 from collections.abc import Iterable, Sequence
 
 from mmices.cells import Cell, View
+from mmices.metrics.metrics import METRICS
+from mmices.selection.methods import METHODS
 
 _WRITTEN = {
-    **{"random": "Random", "rices": "RICES", "mmices": "MMICES", "text": "Text", "text-image": "Text-image"},
-    **{"fixed": "Fixed", "weighted": "Weighted", "mmr": "MMR"},
+    **{name: method.label for name, method in METHODS.items()},
     **{"vqav2": "VQAv2", "okvqa": "OK-VQA", "gqa": "GQA", "coco": "COCO"},
     **{name: name.upper() for name in ("of-3b", "of-3b-i", "of-4b", "of-4b-i", "of-9b", "idefics-9b", "idefics-9b-i")},
     "smolvlm-256m": "SmolVLM-256M",
-}
-METRICS = {
-    "vqa": "VQA accuracy",
-    "vqa-official": "Official VQA accuracy",
-    "okvqa": "Stemmed VQA accuracy",
-    "exact": "Exact match",
-    "cider": "CIDEr",
 }
 
 
 def written(name: str) -> str:
     return _WRITTEN.get(name, name)
+
+
+def metric_label(name: str) -> str:
+    return METRICS[name].label
 
 
 def series_names(labels: Sequence[Cell]) -> list[str]:

@@ -8,20 +8,21 @@ import jinja2
 
 from mmices.files import write_text
 from mmices.reporting.browser import browser_data
-from mmices.reporting.entries import Sheaf
 from mmices.reporting.figures import curves
 from mmices.reporting.score_tables import ScoreTable
-from mmices.results import REPORT
+from mmices.reporting.target_results import TargetResults
+from mmices.results import REPORT, table_files
 
 
-def _section(sheaf: Sheaf) -> dict[str, object]:
-    table, picture = ScoreTable(sheaf), io.BytesIO()
+def _section(target: TargetResults) -> dict[str, object]:
+    table = ScoreTable(target)
+    picture = io.BytesIO()
     figure = curves(table.results, intervals=True)
     figure.savefig(picture, format="svg", bbox_inches="tight", metadata={"Date": None})
     comparison = table.beside_paper()
     return {
-        "name": sheaf.name,
-        "title": sheaf.title,
+        "name": target.name,
+        "title": target.title,
         "curves": base64.b64encode(picture.getvalue()).decode(),
         "width": round(130 * figure.get_figwidth()),
         "scores": table.sheet(),
@@ -29,8 +30,16 @@ def _section(sheaf: Sheaf) -> dict[str, object]:
     }
 
 
-def write_report(sheaves: list[Sheaf]) -> None:
+def _outdated(name: str) -> dict[str, str]:
+    table = table_files(name)[1]
+    return {"name": name, "table": table.read_text(encoding="utf-8") if table.exists() else ""}
+
+
+def write_report(targets: list[TargetResults], outdated: list[str]) -> None:
+    """`outdated` names the targets that were run once, and whose results do not follow from today's inputs."""
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     template = environment.from_string(files("mmices.reporting").joinpath("report.html").read_text(encoding="utf-8"))
-    write_text(REPORT, template.render(sections=list(map(_section, sheaves)), browser=browser_data(sheaves)))
+    sections = list(map(_section, targets))
+    page = template.render(sections=sections, outdated=list(map(_outdated, outdated)), browser=browser_data(targets))
+    write_text(REPORT, page)

@@ -8,26 +8,28 @@ from typing import Any
 
 from PIL import Image
 
-from mmices.draws import lot
+from mmices.draws import random_number
 from mmices.errors import InputError
-from mmices.images import Picture
-from mmices.prompts.prompt import Shown
+from mmices.picture import Picture
+from mmices.prompts.prompt import PromptExample
 from mmices.results import GENERATIONS, read_result
 
 
 @dataclass(frozen=True)
 class Sample:
-    query: Shown
+    query: PromptExample
     answers: list[str]
-    demonstrations: list[Shown]
+    demonstrations: list[PromptExample]
     text: str
     prediction: str
     score: float
 
 
-def _shown(fields: list[Any]) -> Shown:
-    name, image, question, answer = fields
-    return Shown(name, image and Picture(*image), question, answer)
+def _example(fields: list[Any], format_: int) -> PromptExample:
+    name, images, question, answer = fields
+    if format_ == 1:  # one image, or none
+        images = [images] if images else []
+    return PromptExample(name, tuple(Picture(*image) for image in images), question, answer)
 
 
 def read_samples(scores: Path) -> dict[str, Sample]:
@@ -37,16 +39,16 @@ def read_samples(scores: Path) -> dict[str, Sample]:
     samples = {}
     for row in table.append_column("prompt", prompts).filter(prompts.is_valid()).to_pylist():
         prompt = json.loads(row["prompt"])
-        demonstrations = list(map(_shown, prompt["demonstrations"]))
+        demonstrations = [_example(fields, facts["format"]) for fields in prompt["demonstrations"]]
         samples[row["query_id"]] = Sample(
-            _shown(prompt["query"]),
+            _example(prompt["query"], facts["format"]),
             row["sample"]["answers"],
             demonstrations,
             prompt["text"],
             row["prediction"],
             row["score"],
         )
-    return {name: samples[name] for name in sorted(samples, key=lambda name: lot("shown", name))}
+    return {name: samples[name] for name in sorted(samples, key=lambda name: random_number("shown", name))}
 
 
 def thumbnail(picture: Picture, size: int) -> Image.Image:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mmices.reporting.entries import Result, Sheaf, baselines
-from mmices.reporting.names import METRICS, series_names, subset_notes, written
+from mmices.prompts.settings import SETTINGS
+from mmices.reporting.entries import Result, baselines, order_of
+from mmices.reporting.names import metric_label, series_names, subset_notes, written
 from mmices.reporting.sheets import Box, Sheet, write_sheet
 from mmices.reporting.statistics import Interval
+from mmices.reporting.target_results import TargetResults
 from mmices.results import table_files
 from mmices.targets.published import KEY_COLUMNS, is_full_size, key_of, printed
 
@@ -36,9 +38,10 @@ def _pivot(title: str, results: Sequence[Result], box: Callable[[Result], Box], 
 
 
 class ScoreTable:
-    def __init__(self, sheaf: Sheaf) -> None:
-        self.sheaf, self.results = sheaf, [Result(entry) for entry in sheaf.entries]
-        self._baselines = dict(zip(self.results, baselines(self.results, sheaf.baseline), strict=True))
+    def __init__(self, target: TargetResults) -> None:
+        self.target = target
+        self.results = [Result(entry) for entry in target.entries]
+        self._baselines = dict(zip(self.results, baselines(self.results, target.baseline), strict=True))
         self._differences: dict[Result, Interval] = {
             result: result.against(other) for result, other in self._baselines.items() if other
         }
@@ -55,10 +58,10 @@ class ScoreTable:
             rivals = columns[result.label.model, result.label.view, result.label.shots]
             deviation = "" if result.deviation is None else f" ± {result.deviation:.2f}"
             unsupported = result in self._differences and not self._differences[result].excludes_zero
-            marks = "†" * unsupported + "‡" * bool(result.warning)
+            marks = ("†" if unsupported else "") + ("‡" if result.warning else "")
             return Box(f"{result.mean:.2f}{deviation}{marks}", bold=min(rivals) < round(result.mean, 2) == max(rivals))
 
-        return _pivot(self.sheaf.title, self.results, box, self._notes())
+        return _pivot(self.target.title, self.results, box, self._notes())
 
     def differences(self) -> Sheet | None:
         """Each paired difference with its interval."""
@@ -68,7 +71,7 @@ class ScoreTable:
             return Box("{:+.2f} [{:+.2f}, {:+.2f}]".format(*difference), bold=difference.excludes_zero)
 
         notes = [f"Paired differences from {self._compared()}, with 95% intervals over images; bold excludes zero."]
-        title = f"{self.sheaf.title}: differences"
+        title = f"{self.target.title}: differences"
         return (
             _pivot(
                 title, list(self._differences), box, notes + subset_notes(result.label.view for result in self.results)
@@ -82,7 +85,7 @@ class ScoreTable:
             return Box(f"{result.average('copied'):.0f}% / {result.average('copied_last'):.0f}%")
 
         notes = ["The share of predictions that equal the answer of any demonstration / of the last one."]
-        return _pivot(f"{self.sheaf.title}: copied answers", self.results, box, notes)
+        return _pivot(f"{self.target.title}: copied answers", self.results, box, notes)
 
     def _compared(self) -> str:
         return " or ".join(dict.fromkeys(self._names[other] for other in self._baselines.values() if other))
@@ -91,7 +94,9 @@ class ScoreTable:
         results = self.results
         datasets = {written(result.label.view.dataset): result for result in results}
         notes = [
-            "; ".join(f"{name}: {METRICS[one.metric]} on {len(one.scores):,} queries" for name, one in datasets.items())
+            "; ".join(
+                f"{name}: {metric_label(one.metric)} on {len(one.scores):,} queries" for name, one in datasets.items()
+            )
             + ".",
             *subset_notes(result.label.view for result in results),
         ]
@@ -102,29 +107,29 @@ class ScoreTable:
         for name, result in datasets.items():
             if overlap := result.facts[0]["data"]["overlap"]:
                 notes.append(f"{name}: {overlap:,} queries have their image in the support set too.")
-        changed = [result.average("changed") for result in results if result.label.setting == "other-answer"]
-        if changed:
-            notes.append(
-                f"other-answer changed {min(changed):.0f}% to {max(changed):.0f}% of the answers; the rest have none."
-            )
+        for setting in SETTINGS.values():
+            changed = [result.average("changed") for result in results if result.label.setting == setting.name]
+            if changed and setting.may_keep:
+                share = f"{min(changed):.0f}% to {max(changed):.0f}%"
+                notes.append(f"{setting.name} changed {share} of the {setting.may_keep}; the rest have none.")
         if dropped := sum(one["dropped"] for result in results for one in result.facts):
             notes.append(f"{dropped:,} demonstrations were dropped from prompts that did not fit; see the CSV.")
         flagged = list({result.warning: result for result in results if result.warning}.values())
         notes += [f"‡ Degenerate output in {result.label.name}: {result.warning}." for result in flagged[:3]]
-        return notes + ["‡ The CSV describes the other cases."] * (len(flagged) > 3)
+        if len(flagged) > 3:
+            notes.append("‡ The CSV describes the other cases.")
+        return notes
 
     def data(self) -> list[list[object]]:
         rows = []
         for result in self.results:
-            other, first = self._baselines[result], result.facts[0]
+            other = self._baselines[result]
+            first = result.facts[0]
             difference: Sequence[float | None] = self._differences.get(result, (None,) * 3)
             row: dict[str, Any] = dict(zip(KEY_COLUMNS, key_of(result.label), strict=True)) | {
                 "mean": result.mean,
                 "std": result.deviation,
-                "order": first["order"]
-                if result.label.shots
-                and (first["cell"]["image_encoder"] or first["cell"]["text_encoder"] or result.label.order)
-                else None,
+                "order": order_of(first),
                 "one_per_image": result.label.one_per_image,
                 "metric": result.metric,
                 "seeds": len(result.facts),
@@ -145,7 +150,7 @@ class ScoreTable:
             tables = printed().get(key_of(result.label))
             if tables and result.entry.follows_paper and all(map(is_full_size, result.facts)):
                 fullest = max(tables.values(), key=lambda row: (bool(row["std"]), int(row["table"])))
-                theirs[result] = tables.get(self.sheaf.name, fullest)
+                theirs[result] = tables.get(self.target.name, fullest)
         if not theirs:
             return None
 
@@ -170,14 +175,14 @@ class ScoreTable:
             ]
             for result, row in theirs.items()
         ]
-        return _pivot(f"{self.sheaf.title}: ours and the paper's", list(theirs), box, notes), data
+        return _pivot(f"{self.target.title}: ours and the paper's", list(theirs), box, notes), data
 
 
-def write_score_table(sheaf: Sheaf) -> None:
-    table = ScoreTable(sheaf)
-    write_sheet(sheaf.name, table.sheet(), table.data())
+def write_score_table(target: TargetResults) -> None:
+    table = ScoreTable(target)
+    write_sheet(target.name, table.sheet(), table.data())
     if comparison := table.beside_paper():
-        write_sheet(f"{sheaf.name}.vs-paper", *comparison)
+        write_sheet(f"{target.name}.vs-paper", *comparison)
     else:
-        for outdated in table_files(f"{sheaf.name}.vs-paper"):
+        for outdated in table_files(f"{target.name}.vs-paper"):
             outdated.unlink(missing_ok=True)

@@ -1,13 +1,20 @@
 """The drawing stage: each layout's function, imported only when it is used."""
 
-import json
+from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from pydantic import validate_call
+from mmices.files import write_record
 
-from mmices.files import stamp, write_text
+
+@dataclass(frozen=True)
+class Drawing:
+    layout: str
+    arguments: dict[str, Any]  # of the layout's function
+    files: list[Path]  # that it reads
+    fingerprint: str
+
 
 _LAYOUTS = {
     "scores": "score_tables:write_score_table",
@@ -22,7 +29,7 @@ _LAYOUTS = {
 }
 
 
-def draw(layout: str, arguments: dict[str, Any], files: list[Path], content: str, proof: Path) -> None:
-    """`proof` records what the files were drawn from, since their names do not."""
-    validate_call(resolve_name(f"mmices.reporting.{_LAYOUTS[layout]}"))(**arguments)
-    write_text(proof, json.dumps([content, *map(stamp, files)]))
+def draw(drawing: Drawing, sources: Path) -> None:
+    """`sources` records what was drawn from, since the name of a table or figure does not."""
+    resolve_name(f"mmices.reporting.{_LAYOUTS[drawing.layout]}")(**drawing.arguments)
+    write_record(sources, {"fingerprint": drawing.fingerprint, "files": drawing.files})

@@ -32,7 +32,8 @@ def _resamples(images: int) -> NDArray[np.float64]:
 def interval(values: NDArray[np.float64], images: NDArray[np.integer]) -> Interval:
     """The mean of per-query values with its 95% interval. For a paired comparison, pass the differences."""
     clusters = np.unique(images, return_inverse=True)[1]
-    count, mean = int(clusters.max()) + 1, float(values.mean())
+    count = int(clusters.max()) + 1
+    mean = float(values.mean())
     if count < 2:
         return Interval(mean, -np.inf, np.inf)
     totals = _resamples(count) @ np.column_stack([np.bincount(clusters, values), np.bincount(clusters)])

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from mmices.datasets.examples import Examples
-from mmices.draws import lot
+from mmices.draws import random_number
 from mmices.errors import InputError
 from mmices.records import read_records, require_unique
-from mmices.selection.methods import Problem
-from mmices.selection.pool import Pool, Rows, Space, Vectors
+from mmices.selection.method import Problem
+from mmices.selection.pool import Indices, Pool, Space, Vectors
 
 
 @dataclass(frozen=True)
@@ -81,15 +81,16 @@ def load_selector(function: str) -> Callable[..., Iterable[int]]:
     return names[name]
 
 
-def by_function(function: str, problem: Problem, examples: Examples) -> Rows:
-    selector, support = load_selector(function), Support(examples, problem.spaces)
+def by_function(function: str, problem: Problem, examples: Examples) -> Indices:
+    selector = load_selector(function)
+    support = Support(examples, problem.spaces)
     chosen = []
     for row, question in enumerate(examples.queries["question"].to_pylist()):
         name = problem.pool.query_ids[row]
         image, text = (
             problem.spaces[kind].query(row) if kind in problem.spaces else None for kind in ("image", "text")
         )
-        rng = np.random.default_rng(lot("selector", problem.seed, name))
+        rng = np.random.default_rng(random_number("selector", problem.given_seed or 0, name))
         try:
             returned = selector(Query(name, question, image, text), support, problem.shots, rng)
             ranked = returned if isinstance(returned, np.ndarray) else np.array(list(returned))
@@ -106,7 +107,7 @@ def by_function(function: str, problem: Problem, examples: Examples) -> Rows:
     return np.stack(chosen)
 
 
-def from_file(path: Path, pool: Pool, shots: int, examples: Examples) -> Rows:
+def from_file(path: Path, pool: Pool, shots: int, examples: Examples) -> Indices:
     records = read_records(path, ["query_id", "demo_ids"])
     require_unique((record.text("query_id"), record.place) for record in records)
     lists = {record.text("query_id"): record for record in records}
@@ -122,7 +123,7 @@ def from_file(path: Path, pool: Pool, shots: int, examples: Examples) -> Rows:
     return np.stack(chosen)
 
 
-def _first(pool: Pool, query: int, ranked: Rows, shots: int, place: str) -> Rows:
+def _first(pool: Pool, query: int, ranked: Indices, shots: int, place: str) -> Indices:
     chosen = pool.best(pool.allowed(query, ranked), shots)
     if len(chosen) < shots:
         dropped = " once the query's own image and repeated images are left out" if len(ranked) >= shots else ""

@@ -1,65 +1,47 @@
-"""The built-in methods. Each ranks support examples for every query, best first; fewer shots take a prefix."""
+"""The built-in methods. Each ranks support examples for every query, best first; fewer shots take a prefix.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+To add one, write its function and add its record to `METHODS`.
+"""
 
 import numpy as np
 
-from mmices.config.schema import Base, Order
-from mmices.draws import integers, lot
-from mmices.errors import InputError
-from mmices.selection.pool import Pool, Rows, Space, cosine, unit
+from mmices.draws import integers
+from mmices.selection.method import Method, Problem
+from mmices.selection.pool import Indices, cosine, unit
 from mmices.selection.ranking import groups, nearest, settle
 
 
-@dataclass(frozen=True)
-class Problem:
-    pool: Pool
-    shots: int
-    spaces: dict[str, Space]
-    k: int = 200
-    seed: int = 0
-    weight: float = 0.5
-
-    @property
-    def image(self) -> Space:
-        return self.spaces["image"]
-
-    @property
-    def text(self) -> Space:
-        return self.spaces["text"]
-
-
-def mmices(problem: Problem) -> list[Rows]:
+def mmices(problem: Problem) -> list[Indices]:
     """Algorithm 1 of the paper: the K nearest by image, then the nearest of those by text."""
     candidates = nearest(problem.pool, problem.image, problem.k)
     return nearest(problem.pool, problem.text, problem.shots, among=candidates)
 
 
-def text_image(problem: Problem) -> list[Rows]:
+def text_image(problem: Problem) -> list[Indices]:
     candidates = nearest(problem.pool, problem.text, problem.k)
     return nearest(problem.pool, problem.image, problem.shots, among=candidates)
 
 
-def rices(problem: Problem) -> list[Rows]:
+def rices(problem: Problem) -> list[Indices]:
     return nearest(problem.pool, problem.image, problem.shots)
 
 
-def text(problem: Problem) -> list[Rows]:
+def text(problem: Problem) -> list[Indices]:
     return nearest(problem.pool, problem.text, problem.shots)
 
 
-def random(problem: Problem) -> list[Rows]:
+def random(problem: Problem) -> list[Indices]:
     return [_draw(problem, query, name) for query, name in enumerate(problem.pool.query_ids)]
 
 
-def fixed(problem: Problem) -> list[Rows]:
+def fixed(problem: Problem) -> list[Indices]:
     """One random draw for all queries; only a query whose own image is in it gets the next example instead."""
     return [_draw(problem, query) for query in range(len(problem.pool.query_ids))]
 
 
-def _draw(problem: Problem, query: int, *name: str) -> Rows:
-    pool, chosen = problem.pool, dict[int, int]()
+def _draw(problem: Problem, query: int, *name: str) -> Indices:
+    pool = problem.pool
+    chosen: dict[int, int] = {}
     forbidden = set(pool.forbidden[query].tolist())
     stream = integers(len(pool.images), "random", problem.seed, *name)
     while len(chosen) < problem.shots:
@@ -68,9 +50,10 @@ def _draw(problem: Problem, query: int, *name: str) -> Rows:
     return np.array(list(chosen.values()))
 
 
-def weighted(problem: Problem) -> list[Rows]:
+def weighted(problem: Problem) -> list[Indices]:
     """Nearest by `weight` times the image similarity plus the rest times the text similarity."""
-    pool, size = problem.pool, len(problem.pool.images)
+    pool = problem.pool
+    size = len(pool.images)
     parts = [(problem.weight, problem.image), (1 - problem.weight, problem.text)]
     units = [unit(space.vectors) for _, space in parts]
     ranked = []
@@ -81,28 +64,33 @@ def weighted(problem: Problem) -> list[Rows]:
         ]
         for query, (by_image, by_text) in enumerate(zip(*products, strict=True), start):
             rough = by_image[problem.image.rows] + by_text[problem.text.rows]
-            fetch, ranking = 2 * problem.shots + 8, None
+            fetch = 2 * problem.shots + 8
+            ranking = None
             while ranking is None:
                 ceiling = float(np.partition(rough, size - fetch)[size - fetch]) if fetch < size else -np.inf
                 found = np.flatnonzero(rough >= ceiling)
                 scores = sum(
                     weight * cosine(space.vectors[space.rows[found]], space.query(query)) for weight, space in parts
                 )
-                ranking, fetch = settle(pool, query, found, np.asarray(scores), problem.shots, ceiling), 4 * fetch
+                ranking = settle(pool, query, found, np.asarray(scores), problem.shots, ceiling)
+                fetch *= 4
             ranked.append(ranking)
     return ranked
 
 
-def mmr(problem: Problem) -> list[Rows]:
+def mmr(problem: Problem) -> list[Indices]:
     """Maximal marginal relevance among the K nearest by image: relevance by `weight`, redundancy by the rest."""
-    among, space = nearest(problem.pool, problem.image, problem.k), problem.image
-    ranked: dict[int, Rows] = {}
+    space = problem.image
+    among = nearest(problem.pool, space, problem.k)
+    ranked: dict[int, Indices] = {}
     for group in groups(map(id, among)):
         candidates = among[group[0]]
         distinct, inverse = np.unique(space.rows[candidates], return_inverse=True)
-        vectors, images = space.vectors[distinct].astype(np.float64), problem.pool.images[candidates]
+        vectors = space.vectors[distinct].astype(np.float64)
+        images = problem.pool.images[candidates]
         relevance = problem.weight * cosine(vectors, space.query(group[0]))[inverse]
-        chosen, redundancy = [0], np.full(len(candidates), -np.inf)
+        chosen = [0]
+        redundancy = np.full(len(candidates), -np.inf)
         while len(chosen) < problem.shots:
             last = chosen[-1]
             relevance[images == images[last] if problem.pool.one_per_image else last] = -np.inf
@@ -112,34 +100,14 @@ def mmr(problem: Problem) -> list[Rows]:
     return [ranked[query] for query in range(len(among))]
 
 
-METHODS: dict[Base, Callable[[Problem], list[Rows]]] = {
-    "random": random,
-    "fixed": fixed,
-    "rices": rices,
-    "text": text,
-    "mmices": mmices,
-    "text-image": text_image,
-    "weighted": weighted,
-    "mmr": mmr,
-}
-
-
-def require_enough(pool: Pool, shots: int) -> None:
-    for query, name in enumerate(pool.query_ids):
-        if (available := pool.available(query)) < shots:
-            unit_name = "images" if pool.one_per_image else "examples"
-            besides = f" besides the image of query '{name}'" if len(pool.forbidden[query]) else ""
-            raise InputError(f"{shots} shots need {shots} support {unit_name}, but there are only {available}{besides}")
-
-
-def choose(base: Base, problem: Problem) -> Rows:
-    """[queries, shots] support rows, best first."""
-    require_enough(problem.pool, problem.shots)
-    return np.stack([problem.pool.best(ranked, problem.shots) for ranked in METHODS[base](problem)])
-
-
-def arrangement(order: Order, shots: int, seed: int | None, query_id: str) -> list[int]:
-    """The ranks of the demonstrations in the order that the prompt shows them."""
-    if order == "shuffled":
-        return sorted(range(shots), key=lambda rank: lot("order", seed, query_id, rank))
-    return list(range(shots))[:: -1 if order == "nearest-last" else 1]
+_RECORDS = [
+    Method("random", "Random", random, seeded=True, ranks=False),
+    Method("fixed", "Fixed", fixed, seeded=True, ranks=False),
+    Method("rices", "RICES", rices, features=("image",), order="nearest-last"),
+    Method("text", "Text", text, features=("text",), order="nearest-last"),
+    Method("mmices", "MMICES", mmices, features=("image", "text"), uses_k=True),
+    Method("text-image", "Text-image", text_image, features=("image", "text"), uses_k=True),
+    Method("weighted", "Weighted", weighted, features=("image", "text"), order="nearest-last"),
+    Method("mmr", "MMR", mmr, features=("image",), uses_k=True, order="nearest-last"),
+]
+METHODS = {method.name: method for method in _RECORDS}

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-Rows = NDArray[np.int64]
+Indices = NDArray[np.int64]
 Vectors = NDArray[np.floating]
 
 
@@ -15,25 +15,25 @@ Vectors = NDArray[np.floating]
 class Pool:
     """The support examples that each query may be shown. A lower row wins a tie."""
 
-    images: Rows  # [support] equal numbers mean the same image
+    images: Indices  # [support] equal numbers mean the same image
     query_ids: Sequence[str]
-    forbidden: Sequence[Rows]  # per query, the examples that show its own image
+    forbidden: Sequence[Indices]  # per query, the examples that show its own image
     one_per_image: bool = False
 
-    def allowed(self, query: int, ranked: Rows) -> Rows:
+    def allowed(self, query: int, ranked: Indices) -> Indices:
         return ranked[~np.isin(ranked, self.forbidden[query])] if len(self.forbidden[query]) else ranked
 
-    def firsts(self, ranked: Rows) -> Rows:
+    def firsts(self, ranked: Indices) -> Indices:
         """Positions in a ranking of the examples that count: all, or the best of each image."""
         if not self.one_per_image:
             return np.arange(len(ranked))
         return np.sort(np.unique(self.images[ranked], return_index=True)[1])
 
-    def best(self, ranked: Rows, count: int) -> Rows:
+    def best(self, ranked: Indices, count: int) -> Indices:
         return ranked[self.firsts(ranked)[:count]]
 
     @cached_property
-    def _image_sizes(self) -> Rows:
+    def _image_sizes(self) -> Indices:
         return np.bincount(self.images)
 
     @cached_property
@@ -54,9 +54,9 @@ class Space:
     """Features of one modality. Examples that share an image or a text share a vector."""
 
     vectors: Vectors  # [distinct, width]
-    rows: Rows  # [support] into `vectors`
+    rows: Indices  # [support] into `vectors`
     query_vectors: Vectors  # [distinct, width]
-    query_rows: Rows  # [queries] into `query_vectors`
+    query_rows: Indices  # [queries] into `query_vectors`
 
     def query(self, query: int) -> Vectors:
         return self.query_vectors[self.query_rows[query]]
@@ -68,7 +68,8 @@ def cosine(vectors: Vectors, queries: Vectors) -> NDArray[np.float64]:
     Each entry is a dot product of its own, so equal vectors tie exactly wherever they stand.
     A matrix product would round them differently from place to place.
     """
-    left, right = np.asarray(vectors, np.float64), np.asarray(queries, np.float64)[..., None, :]
+    left = np.asarray(vectors, np.float64)
+    right = np.asarray(queries, np.float64)[..., None, :]
     return np.vecdot(left, right) / np.sqrt(np.vecdot(left, left) * np.vecdot(right, right))
 
 

@@ -7,18 +7,17 @@ in float64, and a ranking is accepted only if nothing that was left out could ha
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-from mmices.selection.pool import Pool, Rows, Space, Vectors, cosine, unit
+from mmices.selection.pool import Indices, Pool, Space, Vectors, cosine, unit
 
 ROUNDING = 2e-5  # well above the error of a float32 dot product of unit vectors
 _NEIGHBOURS_AT_ONCE = 20_000_000
 _SCORES_AT_ONCE = 100_000_000
 
 
-def nearest(pool: Pool, space: Space, count: int, among: Sequence[Rows] | None = None) -> list[Rows]:
+def nearest(pool: Pool, space: Space, count: int, among: Sequence[Indices] | None = None) -> list[Indices]:
     """Per query, the nearest examples, best first: of the whole pool, or of its candidates in `among`.
 
     Ties keep the candidates' order. Under one demonstration per image, a ranking runs on until it has `count` images.
@@ -35,8 +34,8 @@ def groups(keys: Iterable[Hashable]) -> list[list[int]]:
 
 
 def settle(
-    pool: Pool, query: int, examples: Rows, scores: NDArray[np.float64], count: int, ceiling: float
-) -> Rows | None:
+    pool: Pool, query: int, examples: Indices, scores: NDArray[np.float64], count: int, ceiling: float
+) -> Indices | None:
     """The ranking of some examples, or None if another example, scoring at most `ceiling`, might belong in it."""
     order = np.lexsort((examples, -scores))
     if len(pool.forbidden[query]):
@@ -48,11 +47,13 @@ def settle(
     return examples[order[:end]]
 
 
-def _neighbours(queries: Vectors, vectors: Vectors, count: int) -> tuple[NDArray[np.float32], Rows]:
+def _neighbours(queries: Vectors, vectors: Vectors, count: int) -> tuple[NDArray[np.float32], Indices]:
     """The greatest inner products [queries, count] and their rows.
 
     NumPy multiplies and faiss selects: the BLAS in faiss's wheels is five times slower on processors it does not know.
     """
+    import faiss  # here, since planning a run reads the methods' records and must start quickly
+
     scores = np.empty((min(len(queries), max(1, _SCORES_AT_ONCE // len(vectors))), len(vectors)), np.float32)
     parts = [
         faiss.kmax(np.matmul(block, vectors.T, out=scores[: len(block)]), count)
@@ -61,31 +62,40 @@ def _neighbours(queries: Vectors, vectors: Vectors, count: int) -> tuple[NDArray
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
-def _search(pool: Pool, space: Space, count: int) -> list[Rows]:
+def _ranges(starts: Indices, sizes: Indices) -> Indices:
+    """Ranges end to end: the starts [7, 2] and the sizes [2, 3] give [7, 8, 2, 3, 4]."""
+    first_places = np.cumsum(sizes) - sizes  # [0, 2]
+    steps = np.arange(sizes.sum()) - np.repeat(first_places, sizes)  # [0, 1, 0, 1, 2]
+    return np.repeat(starts, sizes) + steps
+
+
+def _search(pool: Pool, space: Space, count: int) -> list[Indices]:
+    """Searches the distinct vectors, then ranks the examples that have them."""
     vectors = unit(space.vectors)
+    # The examples with vector v are members[starts[v] : starts[v] + sizes[v]].
     members = np.argsort(space.rows, kind="stable")
     sizes = np.bincount(space.rows, minlength=len(vectors))
     starts = np.cumsum(sizes) - sizes
 
-    def attempt(query: int, found: Rows, rough: NDArray[np.float32]) -> Rows | None:
+    def attempt(query: int, found: Indices, rough: NDArray[np.float32]) -> Indices | None:
         ceiling = float(rough[-1]) if len(found) < len(vectors) else -np.inf
         if not pool.one_per_image:  # float64 is only worth it for the vectors that can make the cut
             enough = np.searchsorted(np.cumsum(sizes[found]), count + len(pool.forbidden[query]) + 1)
             close = rough >= rough[min(int(enough), len(found) - 1)] - 2 * ROUNDING
             found = found[close]
-        counts = sizes[found]
-        examples = members[np.arange(counts.sum()) + np.repeat(starts[found] - (np.cumsum(counts) - counts), counts)]
-        scores = np.repeat(cosine(space.vectors[found], space.query(query)), counts)
+        examples = members[_ranges(starts[found], sizes[found])]
+        scores = np.repeat(cosine(space.vectors[found], space.query(query)), sizes[found])
         return settle(pool, query, examples, scores, count, ceiling)
 
-    ranked: dict[int, Rows] = {}
+    ranked: dict[int, Indices] = {}
     waiting = groups(zip(space.query_rows.tolist(), (rows.tobytes() for rows in pool.forbidden), strict=True))
     share = 1 if pool.one_per_image else min(1, 2 * len(vectors) / len(space.rows))
     fetch = int(count * share) + 8
     while waiting:
         fetch = min(fetch, len(vectors))
         size = max(1, _NEIGHBOURS_AT_ONCE // fetch)
-        batch, waiting = waiting[:size], waiting[size:]
+        batch = waiting[:size]
+        waiting = waiting[size:]
         queries = unit(space.query_vectors[space.query_rows[[group[0] for group in batch]]])
         rough, found = _neighbours(queries, vectors, fetch)
         unsettled = []
@@ -95,12 +105,13 @@ def _search(pool: Pool, space: Space, count: int) -> list[Rows]:
             else:
                 ranked.update(dict.fromkeys(group, ranking))
         if unsettled:
-            waiting, fetch = waiting + unsettled, 4 * fetch
+            waiting += unsettled
+            fetch *= 4
     return [ranked[query] for query in range(len(ranked))]
 
 
-def _rerank(pool: Pool, space: Space, count: int, among: Sequence[Rows]) -> list[Rows]:
-    ranked: dict[int, Rows] = {}
+def _rerank(pool: Pool, space: Space, count: int, among: Sequence[Indices]) -> list[Indices]:
+    ranked: dict[int, Indices] = {}
     for group in groups(map(id, among)):  # questions on one image share their candidates
         candidates = among[group[0]]
         scores = cosine(space.vectors[space.rows[candidates]], space.query_vectors[space.query_rows[group]])

@@ -12,6 +12,7 @@ COMMANDS = {
     "all": "every table and figure of the paper",
     "report": "one HTML page of all finished results",
     "verify": "the fast engine against the reference engine, on your weights",
+    "adopt": "after an upgrade or an edit: keep the stored answers of the targets named with it, if a sample agrees",
 }
 
 
@@ -37,7 +38,8 @@ def overview(config: Config) -> str:
 
 def find_targets(config: Config, names: Iterable[str]) -> list[Target]:
     """The tables and figures among the names, with `all` spelt out."""
-    known, found = descriptions(config), dict[str, Target]()
+    known = descriptions(config)
+    found = dict[str, Target]()
     for name in names:
         if name not in known:
             raise InputError(f"no target is named '{name}'; {suggestion(Path(name).stem, known)}")
@@ -50,3 +52,8 @@ def find_targets(config: Config, names: Iterable[str]) -> list[Target]:
             if not found[name].rows:
                 raise InputError(f"{name}: nothing in paper.models and paper.datasets can fill it")
     return list(found.values())
+
+
+def declared_targets(config: Config) -> list[Target]:
+    """Every table and figure that the config can fill."""
+    return find_targets(config, [*config.experiments, "all"])

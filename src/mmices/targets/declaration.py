@@ -1,13 +1,16 @@
 """What a target is, and how a grid of options becomes its rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import Any, Literal
 
-from mmices.cells import Cell, View, describe, distinct
-from mmices.config.schema import Config, Experiment
+from mmices.cells import Cell, View
+from mmices.config.schema import Config, Encoders, Experiment
 from mmices.errors import InputError
+from mmices.prompts.settings import SETTINGS
+from mmices.selection.configured import method_of
+from mmices.tasks import TASKS, Task
 
 MAX_CELLS = 50_000
 
@@ -44,31 +47,65 @@ class Target:
         return self.layout in ("scores", "curves", "choices", "choice-pictures")
 
 
+def task_of(config: Config, dataset: str) -> Task:
+    return TASKS[config.datasets[dataset].task]
+
+
 def grid(config: Config, experiment: Experiment, panel: str = "") -> tuple[Row, ...]:
     """Every combination of an experiment's options that exists."""
-    e = experiment
     axes: tuple[tuple[Any, ...], ...] = (
-        e.models,
-        e.datasets,
-        e.methods,
-        e.settings,
-        e.k,
-        e.draft_shots,
-        e.order or (None,),
-        e.shots,
+        experiment.models,
+        experiment.datasets,
+        experiment.methods,
+        experiment.settings,
+        experiment.k,
+        experiment.draft_shots,
+        experiment.order or (None,),
+        experiment.shots,
     )
-    if (size := prod(map(len, axes)) * len(e.seeds)) > MAX_CELLS:
+    if (size := prod(map(len, axes)) * len(experiment.seeds)) > MAX_CELLS:
         raise InputError(f"its grid has {size:,} combinations, over the limit of {MAX_CELLS:,}; split it")
     rows = {}
     for model, dataset, method, setting, k, draft_shots, order, shots in product(*axes):
-        if setting == "random-question" and config.datasets[dataset].task == "caption":
+        if SETTINGS[setting].needs_question and not task_of(config, dataset).has_question:
             continue
-        view = View(dataset, e.max_queries, e.max_support)
-        label = describe(
-            config, Cell(model, view, method, shots, setting, None, k, order, e.one_per_image, draft_shots), e.encoders
-        )
-        rows[label] = Row(label, tuple(dict.fromkeys(distinct(config, label, seed) for seed in e.seeds)), panel)
+        view = View(dataset, experiment.max_queries, experiment.max_support)
+        asked = Cell(model, view, method, shots, setting, None, k, order, experiment.one_per_image, draft_shots)
+        label = _label(config, asked, experiment.encoders)
+        cells = dict.fromkeys(_cell(config, label, seed) for seed in experiment.seeds)
+        rows[label] = Row(label, tuple(cells), panel)
     return tuple(rows.values())
+
+
+def _label(config: Config, asked: Cell, encoders: Encoders) -> Cell:
+    """With the options that its method lacks removed, and those that the method fixes filled in."""
+    options = config.methods[asked.method]
+    method = method_of(options)
+    by_image = "image" in method.features
+    by_text = "text" in method.features
+    is_drafted = by_text and not task_of(config, asked.view.dataset).has_question
+    return replace(
+        asked,
+        k=asked.k if method.uses_k else None,
+        order=(options.order or asked.order) if method.ranks else None,
+        one_per_image=asked.one_per_image or options.one_per_image,
+        draft_shots=asked.draft_shots if is_drafted else None,
+        image_encoder=(encoders.image or config.encoders.image) if by_image else None,
+        text_encoder=(encoders.text or config.encoders.text) if by_text else None,
+    )
+
+
+def _cell(config: Config, label: Cell, seed: int) -> Cell:
+    """What has to be computed for a label: equal outcomes give equal cells."""
+    cell = label
+    if cell.shots == 0:
+        setting = "standard" if SETTINGS[cell.setting].only_demo_images else cell.setting
+        cell = Cell(cell.model, cell.view, "random", 0, setting)
+    if cell.k is not None and cell.k < cell.shots:
+        raise InputError(f"{cell.name}: k ({cell.k}) is below the number of shots ({cell.shots})")
+    method = method_of(config.methods[cell.method])
+    seeded = method.seeded or cell.order == "shuffled" or SETTINGS[cell.setting].seeded
+    return replace(cell, seed=seed if seeded else None, order=None if cell.order == method.order else cell.order)
 
 
 def experiment_target(config: Config, name: str) -> Target:
@@ -78,6 +115,8 @@ def experiment_target(config: Config, name: str) -> Target:
     except InputError as error:
         raise InputError(f"experiments.{name}: {error}") from None
     if not rows:
-        raise InputError(f"experiments.{name}: random-question does not apply to captioning, so no cell is left")
+        raise InputError(
+            f"experiments.{name}: its settings need a question, which its datasets lack, so no cell is left"
+        )
     baseline = experiment.baseline or ("random" if "random" in experiment.methods else experiment.methods[0])
     return Target(name, name, "scores", rows, baseline)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mmices.config.models import Idefics, OpenFlamingo
-from mmices.config.schema import Config, Experiment, Setting
-from mmices.targets.declaration import Layout, Row, Target, grid
+from mmices.config.schema import Config, Experiment
+from mmices.models.family import family_of
+from mmices.targets.declaration import Layout, Row, Target, grid, task_of
 
 OPEN_FLAMINGOS = ("of-3b", "of-3b-i", "of-4b", "of-4b-i", "of-9b")
 MODELS = (*OPEN_FLAMINGOS, "idefics-9b", "idefics-9b-i")
@@ -14,8 +14,8 @@ DATASETS = ("vqav2", "okvqa", "gqa", "coco")
 _NINE = ("of-9b", "idefics-9b")
 _MAIN = ("random", "rices", "mmices")
 _MIXTURES = ("random", "rices", "text", "text-image", "mmices")
-_VISUAL: tuple[Setting, ...] = ("standard", "no-demo-images", "blank-demo-images", "no-query-image")
-_TEXTUAL: tuple[Setting, ...] = ("standard", "other-answer", "random-question", "random-words")
+_VISUAL: tuple[str, ...] = ("standard", "no-demo-images", "blank-demo-images", "no-query-image")
+_TEXTUAL: tuple[str, ...] = ("standard", "other-answer", "random-question", "random-words")
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class _Part:
     """A grid in the paper's terms. An ablation runs on `paper.ablation_seeds`."""
 
     methods: tuple[str, ...] = _MAIN
-    settings: tuple[Setting, ...] = ("standard",)
+    settings: tuple[str, ...] = ("standard",)
     ablation: bool = True
     zero_shot: bool = False
     shots: int | None = None  # one count, for a target that shows prompts
@@ -41,11 +41,13 @@ class _Entry:
 
 
 _COMPARISON = (_Part(ablation=False),)
-_VISUAL_PARTS, _TEXTUAL_PARTS = (_Part(("random",), _VISUAL),), (_Part(("random",), _TEXTUAL),)
+_VISUAL_PARTS = (_Part(("random",), _VISUAL),)
+_TEXTUAL_PARTS = (_Part(("random",), _TEXTUAL),)
 _RICES_PARTS = (_Part(("random",)), _Part(("rices",), ("standard", "no-demo-images")))
 _CHOICES = (_Part(("rices", "mmices"), shots=4),)
 _METHODS_TITLE = "Random selection, RICES and MMICES"
-_VISUAL_TITLE, _TEXTUAL_TITLE = "Visual settings with random demonstrations", "Text settings with random demonstrations"
+_VISUAL_TITLE = "Visual settings with random demonstrations"
+_TEXTUAL_TITLE = "Text settings with random demonstrations"
 _RICES_TITLE = "RICES with and without the demonstrations' images"
 
 
@@ -112,19 +114,21 @@ PAPER: dict[str, _Entry] = {
 
 def _shown(papers: tuple[str, ...], all_papers: tuple[str, ...], listed: list[str]) -> list[str]:
     """The paper's choices that the config lists, and any that are new; failing both, the first listed."""
-    return [name for name in papers if name in listed] + [name for name in listed if name not in all_papers] or listed[
-        :1
-    ]
+    chosen = [name for name in papers if name in listed]
+    new = [name for name in listed if name not in all_papers]
+    return chosen + new or listed[:1]
 
 
 def paper_target(config: Config, name: str) -> Target:
     """It has no rows if nothing in `paper` can fill it."""
-    entry, paper = PAPER[name], config.paper
-    models, datasets = list(paper.models), list(paper.datasets)
+    entry = PAPER[name]
+    paper = config.paper
+    models = list(paper.models)
+    datasets = list(paper.datasets)
     if entry.layout == "probe":
-        models = [model for model in models if isinstance(config.models[model], OpenFlamingo | Idefics)]
+        models = [model for model in models if family_of(config.models[model]).can_be_probed]
     if name == "table22":
-        datasets = [dataset for dataset in datasets if config.datasets[dataset].task == "caption"]
+        datasets = [dataset for dataset in datasets if not task_of(config, dataset).has_question]
     rows: tuple[Row, ...] = ()
     for part in entry.parts:
         few_shots = [shots for shots in paper.shots if shots or part.zero_shot] or list(paper.shots)

@@ -6,10 +6,10 @@ from importlib.resources import files
 from typing import Any
 
 from mmices.cells import Cell
-from mmices.config.datasets import Published
 from mmices.config.loading import load_config
 from mmices.config.schema import Config
 from mmices.download.weights import is_local
+from mmices.options.datasets import Published
 from mmices.targets.paper import DATASETS, MODELS
 
 KEY_COLUMNS = ("model", "dataset", "method", "setting", "k", "draft_shots", "shots")
@@ -34,7 +34,8 @@ def printed() -> dict[tuple[str, ...], dict[str, dict[str, str]]]:
 
 def follows_paper(config: Config, label: Cell) -> bool:
     """Whether the config leaves model, data and protocol as the paper has them. Local copies count."""
-    defaults, name = _defaults(), label.view.dataset
+    defaults = _defaults()
+    name = label.view.dataset
     if label.model not in MODELS or name not in DATASETS or label.view.subset or label.order or label.one_per_image:
         return False
     ours, theirs = (
@@ -54,7 +55,8 @@ def follows_paper(config: Config, label: Cell) -> bool:
 
 def is_full_size(facts: dict[str, Any]) -> bool:
     """Whether a finished cell's data and weights were as large as the paper's, and so not stand-ins."""
-    dataset, model = _defaults().datasets[facts["cell"]["view"]["dataset"]], _defaults().models[facts["cell"]["model"]]
+    dataset = _defaults().datasets[facts["cell"]["view"]["dataset"]]
+    model = _defaults().models[facts["cell"]["model"]]
     assert isinstance(dataset, Published) and dataset.size
     return (
         facts["data"]["support"] == dataset.size.support

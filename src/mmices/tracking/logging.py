@@ -1,52 +1,109 @@
 """Logging results once each, however often it is asked for."""
 
-import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from mmices.config.schema import Tracking
 from mmices.errors import InputError
-from mmices.files import digest, host_lock, write_text
-from mmices.reporting.entries import Entry, Sheaf
+from mmices.files import host_lock, write_record
+from mmices.reporting.target_results import Entry, TargetResults
+from mmices.tracking.logged import Logged, LoggedTarget, fingerprint
 from mmices.tracking.runs import Run, cell_run, curve_run
-from mmices.tracking.store import EMBEDDED, RECEIPTS, address, connect, experiment_id, without_password
+from mmices.tracking.store import EMBEDDED, address, connect, embedded_is_damaged, experiment_id, without_password
 
-_KEY, _IDENTITY = "mmices.result", "mmices.cell"
+_KEY = "mmices.result"
+_IDENTIFYING_PARAMS = ("image_encoder", "text_encoder", "shots", "seeds")
 
 
-def log_results(tracking: Tracking, scores: list[Path], sheaves: list[Sheaf], receipts: dict[Path, str]) -> None:
+def log_results(tracking: Tracking, targets: list[TargetResults], earlier: Logged, logged: Path) -> None:
     """A store that cannot be reached is a warning: the results are safe, and the next run logs them."""
-    curves: dict[object, list[Entry]] = {}
-    for sheaf in sheaves:
-        for entry in sheaf.entries:
-            curves.setdefault((sheaf.name, entry.panel, replace(entry.label, shots=0)), []).append(entry)
-    cell_runs = {path.stem.rpartition(".")[2]: partial(cell_run, path) for path in scores}
-    curve_runs = {
-        digest([one.files for one in line]): partial(curve_run, line) for line in curves.values() if len(line) > 1
+    read = cache(cell_run)
+    runs = {
+        tracking.experiment: {target.name: list(map(read, target.files)) for target in targets},
+        f"{tracking.experiment} curves": {target.name: list(map(curve_run, _curves(target))) for target in targets},
     }
+    now = earlier
     with host_lock(tracking.uri or EMBEDDED.absolute()):
-        if tracking.uri is None and not EMBEDDED.exists():
-            shutil.rmtree(RECEIPTS, ignore_errors=True)
         try:
-            client = connect(tracking)
-            _log(client, tracking.experiment, dict(cell_runs))
-            _log(client, f"{tracking.experiment} curves", dict(curve_runs))
-        except InputError:
-            raise
+            if tracking.uri is None and embedded_is_damaged():
+                raise InputError("it is damaged; delete it, and the next run fills it again")
+            now = _log(connect(tracking), runs, earlier, {one.name: fingerprint(tracking, one) for one in targets})
         except Exception as error:  # MLflow passes on the errors of whichever backend it uses
-            reason = f"{address(tracking)} ({str(error).splitlines()[0][:200]})"
+            reason = without_password(f"{address(tracking)} ({str(error).splitlines()[0][:200]})")
             print(
-                f"Warning: could not log to MLflow at {without_password(reason)}. No result is lost; run again to log.",
-                file=sys.stderr,
+                f"Warning: could not log to MLflow at {reason}. No result is lost; run again to log.", file=sys.stderr
             )
-            return
-        for receipt, content in receipts.items():
-            write_text(receipt, content)
+    write_record(logged, now)
+
+
+def _curves(target: TargetResults) -> list[list[Entry]]:
+    lines: dict[object, list[Entry]] = {}
+    for entry in target.entries:
+        lines.setdefault((entry.panel, replace(entry.label, shots=0)), []).append(entry)
+    return [line for line in lines.values() if len(line) > 1]
+
+
+def _log(
+    client: Any, runs: Mapping[str, Mapping[str, list[Run]]], earlier: Logged, fingerprints: dict[str, str]
+) -> Logged:
+    """`runs` is by experiment and target. Afterwards the current runs are those that some table shows."""
+    shown: dict[str, list[str]] = {target: [] for target in fingerprints}
+    stored: dict[str, Any] = {}
+    for name, by_target in runs.items():
+        if not any(by_target.values()) and client.get_experiment_by_name(name) is None:
+            continue
+        experiment = experiment_id(client, name)
+        by_key = _finished_runs(client, experiment)
+        for target, wanted in by_target.items():
+            for run in wanted:
+                if run.key not in by_key:
+                    by_key[run.key] = client.get_run(_create(client, experiment, run))
+                shown[target].append(by_key[run.key].info.run_id)
+        # One that a user deleted stays deleted.
+        stored |= {run.info.run_id: run for run in by_key.values() if run.info.lifecycle_stage == "active"}
+
+    now = {
+        target: LoggedTarget(fingerprints[target], [one for one in ids if one in stored])
+        for target, ids in shown.items()
+    }
+    current = {run_id for target in now.values() for run_id in target.runs}
+    cells = {_identity(stored[run_id]) for run_id in current}
+    others = {name: target for name, target in earlier.items() if name not in now}
+    replaced = {run_id for run_id, run in stored.items() if _identity(run) in cells}
+    dropped = {run_id for target in earlier.values() for run_id in target.runs}
+    dropped -= {run_id for target in others.values() for run_id in target.runs}
+    outdated = (replaced | dropped) - current
+    for run_id in stored.keys() & (current | outdated):
+        tag = "true" if run_id in current else "false"
+        if stored[run_id].data.tags.get("current") != tag:
+            client.set_tag(run_id, "current", tag)
+    # A target that lost a run to another has to be logged again when it is next asked for.
+    others = {
+        name: one if outdated.isdisjoint(one.runs) else LoggedTarget("", one.runs) for name, one in others.items()
+    }
+    return others | {name: target for name, target in now.items() if shown[name]}
+
+
+def _identity(run: Any) -> tuple[str | None, ...]:
+    """Equal for results of one cell before and after its data, weights, metric or code changed."""
+    return run.info.experiment_id, run.info.run_name, *map(run.data.params.get, _IDENTIFYING_PARAMS)
+
+
+def _finished_runs(client: Any, experiment: str) -> dict[str, Any]:
+    """Ours, by key. Those that a killed job left half written are deleted."""
+    found = {}
+    for run in _existing(client, experiment):
+        if key := run.data.tags.get(_KEY):
+            if run.info.status == "FINISHED":
+                found[key] = run
+            elif run.info.lifecycle_stage == "active":
+                client.delete_run(run.info.run_id)
+    return found
 
 
 def _existing(client: Any, experiment: str) -> Iterator[Any]:
@@ -60,41 +117,10 @@ def _existing(client: Any, experiment: str) -> Iterator[Any]:
             return
 
 
-def _log(client: Any, name: str, wanted: dict[str, Callable[[], Run]]) -> None:
-    if not wanted:
-        return
-    experiment = experiment_id(client, name)
-    logged, current = {}, {}
-    for found in _existing(client, experiment):
-        if key := found.data.tags.get(_KEY):
-            if found.info.status == "FINISHED":  # also one that a user deleted, which should stay deleted
-                logged[key] = found
-                if found.data.tags.get("current") == "true":
-                    current[found.data.tags[_IDENTITY]] = found.info.run_id
-            elif found.info.lifecycle_stage == "active":  # left by a killed job
-                client.delete_run(found.info.run_id)
-    for key, make in wanted.items():
-        if key in logged:
-            identity, run_id = logged[key].data.tags[_IDENTITY], logged[key].info.run_id
-        else:
-            run = make()
-            identity, run_id = run.identity, _create(client, experiment, key, run)
-        if current.get(identity, run_id) != run_id:
-            _mark(client, current[identity], "false")
-        if key in logged and current.get(identity) != run_id:
-            _mark(client, run_id, "true")
-        current[identity] = run_id
-
-
-def _mark(client: Any, run_id: str, current: str) -> None:
-    if client.get_run(run_id).info.lifecycle_stage == "active":
-        client.set_tag(run_id, "current", current)
-
-
-def _create(client: Any, experiment: str, key: str, run: Run) -> str:
+def _create(client: Any, experiment: str, run: Run) -> str:
     from mlflow.entities import Dataset, DatasetInput, Metric, Param
 
-    tags = run.tags | {_KEY: key, _IDENTITY: run.identity, "current": "true", "mlflow.source.name": "mmices"}
+    tags = run.tags | {_KEY: run.key, "current": "true", "mlflow.source.name": "mmices"}
     run_id = client.create_run(
         experiment, tags=tags | ({"mlflow.note.content": run.note} if run.note else {}), run_name=run.name
     ).info.run_id

@@ -1,14 +1,16 @@
 """What an MLflow run holds: one for each cell, and one for each curve of score against shots."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from mmices.files import digest
-from mmices.reporting.entries import Entry, Result
+from mmices.reporting.entries import Result, order_of
 from mmices.reporting.sheets import markdown_text
+from mmices.reporting.target_results import Entry
 from mmices.results import read_result
 
 
@@ -19,32 +21,28 @@ class Run:
     metrics: list[tuple[str, float, int]]  # name, value, step
     tags: dict[str, str]
     dataset: tuple[str, str] | None = None  # name and digest
-    note: str = field(default="")
+    note: str = ""
+    content: str = ""  # a digest of the predictions
 
-    @property
-    def identity(self) -> str:
-        """Equal for results of one cell before and after its data, weights or code changed."""
-        return digest(self.name, [self.params.get(key) for key in ("metric", "image_encoder", "text_encoder")])
+    @cached_property
+    def key(self) -> str:
+        """Equal for equal results, however often and by whichever code they were computed."""
+        metrics = [metric for metric in self.metrics if metric[0] != "prompts_per_second"]
+        return digest(self.name, self.params, metrics, self.tags.get("weights"), self.dataset, self.content)
 
 
 def _cell_params(facts: dict[str, Any]) -> dict[str, Any]:
     cell = dict(facts["cell"])
     view = cell.pop("view")
-    ranked = cell["image_encoder"] or cell["text_encoder"] or cell["order"]
-    return (
-        view
-        | cell
-        | {
-            "order": facts["order"] if ranked else None,
-            "metric": facts["metric"],
-            "subset": bool(view["max_queries"] or view["max_support"]),
-        }
-    )
+    is_subset = bool(view["max_queries"] or view["max_support"])
+    return view | cell | {"order": order_of(facts), "metric": facts["metric"], "subset": is_subset}
 
 
 def cell_run(scores: Path) -> Run:
     table, facts = read_result(scores, ["query_id", "prediction", "score", "sample"])
-    run, cell, queries = facts["run"], facts["cell"], facts["data"]["queries"]
+    run = facts["run"]
+    cell = facts["cell"]
+    queries = facts["data"]["queries"]
     params = (
         _cell_params(facts)
         | {key: run.get(key) for key in ("engine", "dtype")}
@@ -78,6 +76,7 @@ def cell_run(scores: Path) -> Run:
         tags,
         (cell["view"]["dataset"], facts["data"]["digest"]),
         warning + "\n".join(lines),
+        digest(table["prediction"].to_pylist()),
     )
 
 

@@ -2,14 +2,14 @@
 
 import os
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from mmices.config.schema import Tracking
-from mmices.files import WORK, digest
 
 EMBEDDED = Path("mlflow.db")
-RECEIPTS = WORK / "logged"
 SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "DO_NOT_TRACK": "true",
@@ -33,13 +33,27 @@ def without_password(text: str) -> str:
     return re.sub(r"://[^/\s]*@", "://", text)
 
 
-def receipt(tracking: Tracking, target: str) -> Path:
-    """Holds a digest of the results that were last logged for a target."""
-    return RECEIPTS / digest(tracking.uri, tracking.experiment, target)
+def current_runs() -> set[str]:
+    """The ids of the embedded store's current runs, read without MLflow, which takes seconds to import."""
+    query = "select run_uuid from runs join tags using (run_uuid) where key = 'current' and value = 'true'"
+    try:
+        return {run_id for (run_id,) in _ask_embedded(query)}
+    except sqlite3.DatabaseError:
+        return set()
 
 
-def is_logged(tracking: Tracking, proof: Path, content: str) -> bool:
-    return proof.exists() and proof.read_text() == content and (tracking.uri is not None or EMBEDDED.exists())
+def embedded_is_damaged() -> bool:
+    try:
+        return EMBEDDED.exists() and _ask_embedded("pragma quick_check") != [("ok",)]
+    except sqlite3.OperationalError:  # locked or unreadable, which MLflow will say
+        return False
+    except sqlite3.DatabaseError:
+        return True
+
+
+def _ask_embedded(query: str) -> list[Any]:
+    with closing(sqlite3.connect(f"file:{EMBEDDED}?mode=ro", uri=True)) as database:
+        return database.execute(query).fetchall()
 
 
 def connect(tracking: Tracking) -> Any:

@@ -1,1 +1,1 @@
-"""Working out which jobs a target still needs, and handing them to Snakemake. Imports neither torch nor Snakemake."""
+"""What the Snakemake rules ask: where files lie, which cells are wanted, and what jobs need."""

@@ -1,101 +1,88 @@
-"""Planning tables, figures and the report. Their names are fixed, so a proof records what each was drawn from."""
+"""What each table, figure and report is drawn from.
 
-import json
-from collections.abc import Callable
+Their names are fixed and hold no fingerprint, so each has a second output that records it.
+"""
+
 from pathlib import Path
 from typing import Any
 
-from mmices.errors import InputError
-from mmices.files import WORK, digest, stamp
-from mmices.results import REPORT, figure_files, table_files
-from mmices.targets.declaration import Target, experiment_target
-from mmices.targets.paper import PAPER, paper_target
+from mmices.errors import DamagedFile, InputError
+from mmices.files import WORK, digest, read_record
+from mmices.reporting.stage import Drawing
+from mmices.reporting.target_results import Entry, TargetResults
+from mmices.results import GENERATIONS, figure_files, table_files
+from mmices.targets.catalogue import declared_targets
+from mmices.targets.declaration import Target
 from mmices.targets.published import follows_paper
-from mmices.versions import code_version
-from mmices.workflow.answers import by_view
-from mmices.workflow.inputs import Inputs
+from mmices.workflow.paths import Paths
 
-# A layout's arguments and the files that it reads. Making them may plan further jobs.
-Material = Callable[[], tuple[dict[str, Any], list[Path]]]
+DRAWN = WORK / "drawn"
 
 
 def files_of(target: Target) -> list[Path]:
     return figure_files(target.name) if target.is_figure else table_files(target.name)
 
 
-def sheaf(inputs: Inputs, target: Target) -> dict[str, Any]:
-    """The fields of a Sheaf."""
-    address = inputs.at.probe if target.layout == "probe" else inputs.at.scores
+def sources_of(target: Target) -> Path:
+    return DRAWN / ("figures" if target.is_figure else "tables") / f"{target.name}.json"
+
+
+def is_drawn(drawing: Drawing, sources: Path) -> bool:
+    try:
+        return sources.exists() and read_record(sources, dict).get("fingerprint") == drawing.fingerprint
+    except DamagedFile:
+        return False
+
+
+def results_of(paths: Paths, target: Target) -> TargetResults:
+    file_of = paths.probe if target.layout == "probe" else paths.scores
     entries = [
-        {
-            "label": row.label,
-            "files": list(map(address, row.cells)),
-            "panel": row.panel,
-            "follows_paper": follows_paper(inputs.config, row.label),
-        }
+        Entry(row.label, list(map(file_of, row.cells)), row.panel, follows_paper(paths.config, row.label))
         for row in target.rows
     ]
-    return {"name": target.name, "title": target.title, "entries": entries, "baseline": target.baseline}
+    return TargetResults(target.name, target.title, entries, target.baseline)
 
 
-def _files_in(sheaves: list[dict[str, Any]]) -> list[Path]:
-    return [file for one in sheaves for entry in one["entries"] for file in entry["files"]]
-
-
-class Drawings:
-    def __init__(self, inputs: Inputs, force: bool) -> None:
-        self._inputs, self._force = inputs, force
-        self.proofs: list[Path] = []  # of what is drawn already
-
-    def plan_target(self, target: Target) -> None:
-        inputs, heading = self._inputs, {"name": target.name, "title": target.title}
-        views = list(by_view(row.label for row in target.rows))
+def drawing_of(paths: Paths, target: Target) -> Drawing:
+    heading = {"name": target.name, "title": target.title}
+    if target.layout == "models":
+        models = {cell.model: paths.config.models[cell.model] for cell in target.cells}
+        return _drawing(paths, "models", {**heading, "models": models}, [])
+    if target.layout == "datasets":
+        views = list(dict.fromkeys(cell.view for cell in target.cells))
+        examples = list(map(paths.examples, views))
+        return _drawing(paths, "datasets", {**heading, "views": views, "examples": examples}, examples)
+    if target.layout == "settings":
         first = target.rows[0].label
-        shown = [cell for cell in target.cells if (cell.model, cell.view) == (first.model, first.view)]
+        cells = [cell for cell in target.cells if (cell.model, cell.view) == (first.model, first.view)]
+        prompts = {cell.setting: paths.prompt_set(cell) for cell in cells}
+        arguments = {**heading, "view": first.view, "examples": paths.examples(first.view), "prompts": prompts}
+        return _drawing(
+            paths, "settings", arguments, [paths.examples(first.view), *(one.file for one in prompts.values())]
+        )
+    results = results_of(paths, target)
+    shows_prompts = target.layout in ("choices", "choice-pictures")
+    files = _with_generations(results.files) if shows_prompts else results.files
+    return _drawing(paths, target.layout, {"target": results}, files)
 
-        def datasets() -> tuple[dict[str, Any], list[Path]]:
-            examples = list(map(inputs.examples, views))
-            return heading | {"views": views, "examples": examples}, examples
 
-        def settings() -> tuple[dict[str, Any], list[Path]]:
-            examples, prompts = inputs.examples(first.view), {cell.setting: inputs.prompts(cell) for cell in shown}
-            files = [examples, *(one["file"] for one in prompts.values())]
-            return heading | {"view": first.view, "examples": examples, "prompts": prompts}, files
+def report_drawing(paths: Paths, finished: list[Target]) -> Drawing:
+    names = {target.name for target in finished}
+    outdated = [
+        target.name
+        for target in declared_targets(paths.config)
+        if target.layout == "scores" and target.name not in names and any(map(Path.exists, files_of(target)))
+    ]
+    if not finished and not outdated:
+        raise InputError("report: nothing in this config is finished; try `snakemake quickstart report`")
+    targets = [results_of(paths, target) for target in finished]
+    scores = list(dict.fromkeys(file for target in targets for file in target.files))
+    return _drawing(paths, "report", {"targets": targets, "outdated": outdated}, _with_generations(scores))
 
-        def plan(content: object, material: Material) -> None:
-            self._plan(target.name, target.layout, files_of(target), content, material)
 
-        if target.layout == "datasets":
-            plan(list(map(inputs.at.examples, views)), datasets)
-        elif target.layout == "settings":
-            plan(list(map(inputs.at.prompts, shown)), settings)
-        elif target.layout == "models":
-            models = {cell.model: inputs.config.models[cell.model] for cell in target.cells}
-            plan(models, lambda: (heading | {"models": models}, []))
-        else:
-            results = sheaf(inputs, target)
-            plan(results, lambda: ({"sheaf": results}, _files_in([results])))
+def _with_generations(scores: list[Path]) -> list[Path]:
+    return scores + [GENERATIONS / file.name for file in scores]
 
-    def plan_report(self) -> None:
-        inputs, config = self._inputs, self._inputs.config
 
-        def finished(target: Target) -> bool:
-            files = (address(cell) for cell in target.cells for address in (inputs.at.scores, inputs.at.generations))
-            return bool(target.rows) and not any(map(inputs.missing, files))
-
-        targets = [experiment_target(config, name) for name in config.experiments]
-        targets += [paper_target(config, name) for name in PAPER]
-        sheaves = [sheaf(inputs, target) for target in targets if target.layout == "scores" and finished(target)]
-        if not sheaves:
-            raise InputError("report: nothing in this config is finished; try `snakemake quickstart report`")
-        self._plan("report", "report", [REPORT], sheaves, lambda: ({"sheaves": sheaves}, _files_in(sheaves)))
-
-    def _plan(self, name: str, layout: str, files: list[Path], content: object, material: Material) -> None:
-        """`material` is asked for only if there is something to draw, so deleted working files stay deleted."""
-        proof, fingerprint = WORK / "draw" / f"{name}.json", digest(code_version("reporting"), content)
-        if not self._force and proof.exists() and json.loads(proof.read_bytes()) == [fingerprint, *map(stamp, files)]:
-            self.proofs.append(proof)
-            return
-        arguments, needs = material()
-        call = {"layout": layout, "arguments": arguments, "files": files, "content": fingerprint, "proof": proof}
-        self._inputs.add("draw", name, call, needs)
+def _drawing(paths: Paths, layout: str, arguments: dict[str, Any], files: list[Path]) -> Drawing:
+    return Drawing(layout, arguments, files, digest(paths.code.reporting.digest, layout, arguments))

@@ -1,113 +1,189 @@
-"""The plan: every job that some targets still need. Making one reads the disk and writes nothing."""
+"""What a run wants, and which batch answers each cell. Planning reads the disk and writes nothing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
-from mmices.cells import Cell, draft_of
-from mmices.config.loading import load_config
-from mmices.config.models import Baseline
-from mmices.config.schema import Config
-from mmices.errors import InputError
-from mmices.files import RESULTS, digest
-from mmices.targets.catalogue import find_targets
-from mmices.targets.declaration import Target
-from mmices.tracking.store import is_logged, receipt
-from mmices.workflow.answers import Answers, by_model, by_view
-from mmices.workflow.drawings import Drawings, sheaf
-from mmices.workflow.estimates import REFERENCE_MINUTES_PER_PROMPT, inference_minutes, memory_mb
-from mmices.workflow.inputs import Inputs
-from mmices.workflow.jobs import GPU_RULES
-
-_CHECKS = ("examples", "weights", "environment", "check_model", "check_selection", "check_scoring")
-
-
-def _cells(targets: Iterable[Target]) -> list[Cell]:
-    return list(dict.fromkeys(cell for target in targets for cell in target.cells))
+from mmices.backends.backend import backend_for
+from mmices.backends.environment import environment_folder
+from mmices.cells import Cell, View, draft_of
+from mmices.datasets.scenes import are_drawn
+from mmices.download.archives import is_unpacked
+from mmices.download.weights import Kind, pinned_weights
+from mmices.files import WORK
+from mmices.models.family import family_of
+from mmices.reporting.stage import Drawing
+from mmices.reporting.target_results import TargetResults
+from mmices.tracking.logged import is_logged, read_logged
+from mmices.workflow.batches import answered_batches, grouped, new_batches, read_batch
+from mmices.workflow.drawings import DRAWN, drawing_of, is_drawn, report_drawing, results_of, sources_of
+from mmices.workflow.goals import Goals, cells_of
+from mmices.workflow.paths import LOGGED, SCENES, Paths, encoders_of
 
 
-def _cells_to_verify(config: Config, named: list[Target]) -> list[Cell]:
-    """Of `verify.targets`, else the targets named with it, else the user's own experiments, else the quickstart."""
-    bundled = load_config().experiments
-    own = [name for name, experiment in config.experiments.items() if experiment != bundled.get(name)]
-    targets = find_targets(config, config.verify.targets or ()) or named or find_targets(config, own or ["quickstart"])
-    cells = _cells(target for target in targets if target.needs_scores)
-    cells = [cell for cell in cells if not isinstance(config.models[cell.model], Baseline)]
-    if not cells:
-        raise InputError("verify: these targets run no model; name one that does, as in `snakemake table1 verify`")
-    # Prompts that need drafts would cost a whole pass over the data first.
-    undrafted = {cell.model for cell in cells if not draft_of(cell)}
-    return [cell for cell in cells if not draft_of(cell) or cell.model not in undrafted]
+@dataclass(frozen=True)
+class Forced:
+    """What Snakemake's -F, -f and -R ask to run again."""
+
+    anything: bool = False
+    inference: bool = False
 
 
 class Plan:
-    def __init__(self, config: Config, names: Sequence[str], force: bool = False) -> None:
-        """`force` draws finished tables and figures again."""
-        self.config, self.targets, self.inputs = config, find_targets(config, names), Inputs(config)
-        self._at = self.inputs.at
-        self.cells = _cells(target for target in self.targets if target.needs_scores)
-        probed = _cells(target for target in self.targets if target.layout == "probe")
-        probed = [cell for cell in probed if not self._at.probe(cell).exists()]
-        shown = _cells(target for target in self.targets if target.layout == "settings")
-        verified = _cells_to_verify(config, self.targets) if "verify" in names else []
+    def __init__(self, paths: Paths, goals: Goals, forced: Forced) -> None:
+        self.config = paths.config
+        self.paths = paths
+        self.goals = goals
+        self.forced = forced
+        self.unscored = [cell for cell in goals.cells if not paths.is_scored(cell)]
+        self.unprobed = [cell for cell in goals.probed if not paths.probe(cell).exists()]
+        self.sampled = [cell for cells in goals.sampled.values() for cell in cells]
 
-        self.answers = Answers(self.inputs, self.cells, [*probed, *shown, *verified])
-        for model, cells in by_model(probed).items():
-            self._plan_probe(model, cells)
-        for model, cells in by_model(verified).items():
-            self._plan_verification(model, cells)
-        self.drawings = Drawings(self.inputs, force)
-        for target in self.targets:
-            self.drawings.plan_target(target)
-        if "report" in names:
-            self.drawings.plan_report()
-        self._plan_tracking()
+        # A result whose batch has been deleted stands as it is, unless something is forced.
+        drafts = _drafts_of([*goals.cells, *goals.prompted])
+        self.batches = answered_batches(paths, dict.fromkeys(drafts + goals.cells), only_whole=forced.inference)
+        answered = {cell for batch in self.batches for cell in batch.cells}
+        needed = goals.cells if forced.anything else self.unscored
+        traced = [*needed, *answered, *goals.prompted]
+        needed_drafts = [draft for draft in _drafts_of(traced) if forced.anything or not paths.drafts(draft).exists()]
+        self._new = new_batches(paths, (cell for cell in dict.fromkeys(needed_drafts + needed) if cell not in answered))
+        self.batches += self._new
+        self.batch_of = {cell: batch for batch in self.batches for cell in batch.cells}
 
-        self.jobs = list(self.inputs.jobs.values())
-        checks = {job for job in self.jobs if job.rule in _CHECKS}
-        for job in self.jobs:
-            if job.rule in GPU_RULES:  # bad input of any kind shows before any GPU time is spent
-                job.after |= checks
+        wanted = {*self.unscored, *(draft for draft in _drafts_of(self.unscored) if not paths.drafts(draft).exists())}
+        self.pending = [batch for batch in self._new if not batch.is_answered and not wanted.isdisjoint(batch.cells)]
 
-    def _plan_probe(self, model: str, cells: list[Cell]) -> None:
-        examples = [self.inputs.examples(cell.view) for cell in cells]
-        prompts, outputs = list(map(self.inputs.prompts, cells)), list(map(self._at.probe, cells))
-        arguments = {
-            "subject": self.inputs.subject(model),
-            "examples": examples,
-            "prompts": prompts,
-            "queries": self.config.paper.probe_queries,
-            "outputs": outputs,
-        }
-        job = self.inputs.add("probe", model, arguments, [*examples, *(one["file"] for one in prompts)], outputs)
-        job.after |= self.answers.checked(model) | set(filter(None, [self.answers.image_jobs.get(model)]))
-        job.minutes, job.memory_mb = inference_minutes(self._at, cells), memory_mb(self.config, model)
+    @cached_property
+    def pending_cells(self) -> list[Cell]:
+        return [cell for batch in self.pending for cell in batch.cells]
 
-    def _plan_verification(self, model: str, cells: list[Cell]) -> None:
-        groups = by_view(cells)
-        assignments = [self.answers.assignment(own) for own in groups.values()]
-        arguments = {
-            "subject": self.inputs.subject(model),
-            "assignments": [one.fields for one in assignments],
-            "scorings": [self.answers.scoring(view)["scoring"] for view in groups],
-            "prompts": self.config.verify.prompts,
-            "output": RESULTS / "verify" / f"{model}.json",
-        }
-        needs = [path for one in assignments for path in one.needs]
-        job = self.inputs.add("compare", f"both engines on {model}", arguments, needs)
-        job.after |= self.answers.checked(model, reference=True)
-        job.minutes = self.config.verify.prompts * REFERENCE_MINUTES_PER_PROMPT
-        job.memory_mb = 2 * memory_mb(self.config, model)
+    @cached_property
+    def prompted(self) -> list[Cell]:
+        """The cells whose prompts some job of this run will read."""
+        return list(dict.fromkeys([*self.pending_cells, *self.unprobed, *self.sampled]))
 
-    def _plan_tracking(self) -> None:
-        """A job per batch, so that runs appear as they finish; then one for the curves and whatever is left."""
-        tracking, early = self.config.mlflow, set()
-        batches = [job for job in self.inputs.jobs.values() if job.rule == "score"]
-        for job in batches if len(batches) > 1 else ():
-            scores = [path for call in job.calls for path in call["outputs"]]
-            call = {"tracking": tracking, "scores": scores, "sheaves": [], "receipts": {}}
-            early.add(self.inputs.add("track", job.about, call, scores))
-        scored = [target for target in self.targets if target.needs_scores]
-        receipts = {receipt(tracking, one.name): digest(list(map(self._at.scores, one.cells))) for one in scored}
-        if not all(is_logged(tracking, *entry) for entry in receipts.items()):
-            scores, sheaves = list(map(self._at.scores, self.cells)), [sheaf(self.inputs, target) for target in scored]
-            call = {"tracking": tracking, "scores": scores, "sheaves": sheaves, "receipts": receipts}
-            self.inputs.add("track", "all results", call, scores).after |= early
+    @cached_property
+    def views(self) -> list[View]:
+        return list(dict.fromkeys(cell.view for cell in self.prompted))
+
+    @cached_property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(cell.model for cell in self.prompted))
+
+    @cached_property
+    def missing_features(self) -> dict[Path, Cell]:
+        """Each with one of the cells that need it."""
+        files = {file: cell for cell in self.prompted for file in self.paths.all_features(cell).values()}
+        return {file: cell for file, cell in files.items() if not file.exists()}
+
+    @cached_property
+    def weights(self) -> list[tuple[str, Kind]]:
+        """Those that this run will load."""
+        options = [self.config.models[model] for model in self.models]
+        of_models = [location for one in options for location in family_of(one).locations(one).values()]
+        cells = self.missing_features.values()
+        of_encoders = [self.paths.encoder(cell, modality) for cell in cells for modality in encoders_of(cell)]
+        return list(dict.fromkeys(of_models + of_encoders))
+
+    def requirements(self, model: str) -> list[str]:
+        """Of the environments in which this run will have the model answer."""
+        options = self.config.models[model]
+        is_verified = any(cell.model == model for cell in self.goals.sampled.get("verify", ()))
+        backend = backend_for(options, "reference" if is_verified else None)
+        return [backend.requirements] if backend.requirements else []
+
+    @cached_property
+    def checks(self) -> list[Path]:
+        """What every GPU job waits for, so that bad input of any kind shows before any GPU time is spent."""
+        paths = self.paths
+        files = [file for view in self.views for file in (*paths.downloads(view), paths.examples(view))]
+        files += [paths.weights(*location) for location in self.weights]
+        files += map(paths.model, self.models)
+        files += [paths.environment(file) for model in self.models for file in self.requirements(model)]
+        files += [paths.metric(cell.view) for cell in self.unscored]
+        for view, cells in grouped(self.prompted, lambda cell: cell.view).items():
+            deepest = {
+                (cell.method, cell.one_per_image): cell for cell in sorted(cells, key=lambda cell: cell.demonstrations)
+            }
+            choices = [paths.choice(cell, cell.demonstrations) for cell in deepest.values()]
+            code = [paths.code.selection(choice.method).digest for choice in choices]
+            fingerprint = paths.fingerprint((view, choices), paths.examples(view), choices, code)
+            files.append(WORK / "selections" / view.name / f"checked.{fingerprint}.txt")
+        return list(dict.fromkeys(files))
+
+    @cached_property
+    def drawings(self) -> dict[Path, Drawing]:
+        """By the file that records what each was drawn from."""
+        drawings = {sources_of(target): drawing_of(self.paths, target) for target in self.goals.targets}
+        if self.goals.reported is not None:
+            drawings[DRAWN / "report.json"] = report_drawing(self.paths, self.goals.reported)
+        return drawings
+
+    @cached_property
+    def tracked(self) -> dict[str, list[TargetResults]]:
+        """Per model, its part of each target: an empty one if the target showed the model when it was last logged."""
+        targets = [results_of(self.paths, target) for target in self.goals.targets if target.needs_scores]
+        shown = [entry.label.model for target in targets for entry in target.entries]
+        tracked = {}
+        for model in dict.fromkeys([*shown, *(file.stem for file in sorted(LOGGED.glob("*.json")))]):
+            earlier = read_logged(self.paths.logged(model))
+            parts = [replace(one, entries=[row for row in one.entries if row.label.model == model]) for one in targets]
+            if parts := [part for part in parts if part.entries or part.name in earlier]:
+                tracked[model] = parts
+        return tracked
+
+    @cached_property
+    def unlogged(self) -> list[Path]:
+        files = {self.paths.logged(model): targets for model, targets in self.tracked.items()}
+        return [
+            file for file, targets in files.items() if not is_logged(self.config.mlflow, targets, read_logged(file))
+        ]
+
+    def outdated(self) -> Iterator[Path]:
+        """Outputs that have to be made again although they may exist, since their paths cannot show it."""
+        yield from (sources for sources, drawing in self.drawings.items() if not is_drawn(drawing, sources))
+        yield from self.unlogged
+        yield from self.renewed
+        for batch in self._new:
+            if batch.file.exists() and read_batch(batch.file) != batch.content:
+                yield batch.file
+        for purpose, cells in self.goals.sampled.items():
+            yield from (WORK / "samples" / f"{cell.model}.{purpose}.json" for cell in cells)
+
+    @cached_property
+    def renewed(self) -> set[Path]:
+        """Lists and checks of what lives outside Snakemake, where that may have gone since."""
+        metrics = {self.paths.metric(cell.view) for cell in self.unscored}  # which may need programs and data
+        return {file for file in (*metrics, *self._lost_downloads()) if file.exists()}
+
+    def _lost_downloads(self) -> Iterator[Path]:
+        paths = self.paths
+        yield from map(paths.download, self.missing_archives)
+        if any(paths.downloads(view) == [SCENES] for view in self.views) and not are_drawn():
+            yield SCENES
+        for location in self.missing_weights:
+            yield paths.weights(*location)
+            for model in self.models:  # its file says where the weights are
+                options = self.config.models[model]
+                if location in family_of(options).locations(options).values():
+                    yield paths.model(model)
+        for model in self.models:
+            yield from (
+                paths.environment(one) for one in self.requirements(model) if not environment_folder(one).exists()
+            )
+
+    @cached_property
+    def missing_archives(self) -> list[str]:
+        described = cells_of(target for target in self.goals.targets if target.layout in ("datasets", "settings"))
+        views = [*self.views, *(cell.view for cell in described if not self.paths.examples(cell.view).exists())]
+        archives = dict.fromkeys(name for view in views for name in self.paths.source(view).archives)
+        return [name for name in archives if not is_unpacked(self.config.downloads, name)]
+
+    @cached_property
+    def missing_weights(self) -> list[tuple[str, Kind]]:
+        return [location for location in self.weights if pinned_weights(self.paths.pin(*location)) is None]
+
+
+def _drafts_of(cells: Sequence[Cell]) -> list[Cell]:
+    return list(dict.fromkeys(draft for cell in cells if (draft := draft_of(cell))))

@@ -1,6 +1,5 @@
 """`mmices predictions`: stored results as flat records."""
 
-import glob
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ from mmices.config.schema import Config
 from mmices.errors import InputError
 from mmices.results import GENERATIONS, SCORES, file_stem, read_result
 from mmices.targets.catalogue import find_targets
-from mmices.workflow.addresses import Addresses
+from mmices.workflow.paths import Paths
 
 
 def read_predictions(scores: Path) -> Iterator[dict[str, Any]]:
@@ -28,22 +27,20 @@ def read_predictions(scores: Path) -> Iterator[dict[str, Any]]:
 
 def target_predictions(config: Config, name: str) -> Iterator[dict[str, Any]]:
     """A cell whose data, weights or code have changed since gives its latest result, marked as stale."""
-    at = Addresses(config)
+    paths = Paths(config)
+    by_age = sorted(SCORES.glob("*.parquet"), key=lambda file: file.stat().st_mtime)
+    newest = {file.stem.rpartition(".")[0]: file for file in by_age}
 
     def latest(cell: Cell) -> Path | None:
-        if at.scores(cell).exists():
-            return at.scores(cell)
-        return max(
-            SCORES.glob(f"{glob.escape(file_stem(cell))}.{'?' * 32}.parquet"),
-            key=lambda file: file.stat().st_mtime,
-            default=None,
-        )
+        if paths.scores(cell).exists():
+            return paths.scores(cell)
+        return newest.get(file_stem(cell))
 
     rows = [row for target in find_targets(config, [name]) if target.needs_scores for row in target.rows]
     files = {cell: latest(cell) for row in rows for cell in row.cells}
     if not any(files.values()):
         raise InputError(f"'{name}' has no results in this folder yet; run it first")
-    stale = sum(file not in (None, at.scores(cell)) for cell, file in files.items())
+    stale = sum(file not in (None, paths.scores(cell)) for cell, file in files.items())
     if (absent := list(files.values()).count(None)) or stale:
         print(
             f"Warning: of {len(files)} cells, {absent} have no result and {stale} are stale; run '{name}' again.",
@@ -51,4 +48,4 @@ def target_predictions(config: Config, name: str) -> Iterator[dict[str, Any]]:
         )
     for cell, file in files.items():
         if file:
-            yield from (record | {"stale": file != at.scores(cell)} for record in read_predictions(file))
+            yield from (record | {"stale": file != paths.scores(cell)} for record in read_predictions(file))

@@ -1,28 +1,34 @@
-"""One run of Snakemake: what the rules ask about their jobs, and what is said at its start and end."""
+"""One run of Snakemake: its config and plan, and what is said at its start and end."""
 
-import json
+import logging
 import os
+import re
 import shutil
 import sys
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from math import ceil
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from mmices.config.loading import load_config
-from mmices.errors import InputError
-from mmices.files import WORK
+from mmices.errors import InputError, explain
+from mmices.files import RESULTS, read_record
 from mmices.results import REPORT
 from mmices.targets.catalogue import descriptions, overview
-from mmices.workflow.drawings import files_of
-from mmices.workflow.jobs import GPU_RULES, RUNS, Job, marker, read_ticket, write_ticket
-from mmices.workflow.plan import Plan
+from mmices.workflow.drawings import DRAWN, files_of, is_drawn, sources_of
+from mmices.workflow.job import ERROR
+from mmices.workflow.lookup import Lookup, NodeLookup
+from mmices.workflow.notices import outdated_answers
+from mmices.workflow.paths import BATCHES
+from mmices.workflow.plan import Forced, Plan
+from mmices.workflow.requests import make_plan
+from mmices.workflow.resources import granted_cpus
 
-_STARTUP_MINUTES = 20  # loading weights from a busy file system
-_MARGIN = 3
+_INFERENCE_RULES = {"encode_images", "infer", "infer_locally"}
+_LOGGER = logging.getLogger("snakemake.logging")
 
 
 @contextmanager
@@ -30,131 +36,150 @@ def _reporting_errors() -> Iterator[None]:
     """Snakemake would wrap the message in a traceback."""
     try:
         yield
-    except InputError as error:
-        sys.exit(f"Error: {error}")
+    except (InputError, OSError) as error:
+        if (message := explain(error)) is None:
+            raise
+        sys.exit(f"{ERROR}{message}")
 
 
 class Session:
     """On the submitting host. `workflow` is Snakemake's object of that name."""
 
     def __init__(self, workflow: Any) -> None:
-        self._workflow, self.run = workflow, uuid.uuid4().hex[:8]
+        self._workflow = workflow
         settings = workflow.config_settings
         self._files = [Path(os.path.relpath(file)) for file in settings.configfiles or ()]
         with _reporting_errors():
             self.config = load_config(self._files, dict(settings.config or {}))
             self.overview = overview(self.config)
+        self.find = Lookup(lambda: self.plan, lambda: self.asked)
+        # Locally a GPU job takes the whole machine, so that two never share one device.
+        self.gpu_threads = workflow.resource_settings.cores or 1
+        self._lock = FileLock(RESULTS / ".lock")
         os.environ.setdefault("TQDM_MININTERVAL", "0.5" if sys.stderr.isatty() else "10")
+        for handler in _LOGGER.handlers:
+            if isinstance(handler, logging.StreamHandler) and not isinstance(handler, logging.FileHandler):
+                handler.addFilter(_is_worth_saying)
 
     def target_names(self) -> list[str]:
         for name in self.config.experiments.keys() & {rule.name for rule in self._workflow.rules}:
-            sys.exit(f"Error: experiments.{name}: that name is taken by a rule of the workflow")
+            sys.exit(f"{ERROR}experiments.{name}: that name is taken by a rule of the workflow")
         return list(descriptions(self.config))
 
-    @property
-    def targets(self) -> list[str]:
-        """Snakemake knows them only once the Snakefile has been read."""
-        return sorted(set(self._workflow.dag_settings.targets) - {"help"})
+    @cached_property
+    def asked(self) -> list[str]:
+        """Targets and files. Snakemake also makes those that -R and --until name."""
+        settings = self._workflow.dag_settings
+        rules = {rule.name for rule in self._workflow.rules} - descriptions(self.config).keys()
+        named = {*map(str, settings.targets), *map(str, settings.forcerun), *map(str, settings.until)} - rules
+        return sorted(os.path.relpath(name) if os.sep in name else name for name in named)
 
     @cached_property
     def plan(self) -> Plan:
-        dag = self._workflow.dag_settings
+        settings = self._workflow.dag_settings
+        again = set(map(str, settings.forcerun)) | (set(self.asked) if settings.forcetargets else set())
+        inference = any(name in _INFERENCE_RULES or str(BATCHES) in name for name in again)
         with _reporting_errors():
-            return Plan(self.config, self.targets, force=bool(dag.forceall or dag.forcetargets or dag.forcerun))
-
-    @cached_property
-    def _jobs(self) -> dict[tuple[str, str], Job]:
-        return {(job.rule, job.label): job for job in self.plan.jobs}
-
-    def _markers(self, jobs: Any) -> list[str]:
-        return sorted(marker(job.rule, job.label, self.run) for job in jobs)
-
-    def goal(self, wildcards: Any) -> list[str]:
-        """The jobs that no other waits for. With none, a file that exists: Snakemake runs a rule that has no input."""
-        last = set(self.plan.jobs).difference(*(job.after for job in self.plan.jobs))
-        return self._markers(last) or list(map(str, self.plan.drawings.proofs))
-
-    def inputs(self, rule: str) -> Callable[[Any], list[str]]:
-        return lambda wildcards: self._markers(self._jobs[rule, wildcards.label].after)
-
-    def threads(self) -> int:
-        """Locally a GPU job takes the whole machine, so that two never share one device."""
-        return self._workflow.resource_settings.cores or 1
-
-    def _resources(self, job: Job) -> dict[str, Any]:
-        return (
-            self.config.slurm.model_dump() | {"minutes": job.minutes, "memory_mb": job.memory_mb}
-            if job.rule in GPU_RULES
-            else {}
-        )
-
-    def resources(self, rule: str, wildcards: Any) -> dict[str, Any]:
-        return self._resources(self._jobs[rule, wildcards.label])
+            plan = make_plan(
+                self.config, self.asked, Forced(settings.forceall or bool(again), settings.forceall or inference)
+            )
+            outdated = list(plan.outdated())
+            for notice in outdated_answers(plan):
+                _LOGGER.warning(f"\nNote: {notice}\n")
+        # To force a target by its name is to draw it again.
+        outdated += [sources_of(target) for target in plan.goals.targets if again & {target.name, "all"}]
+        outdated += [DRAWN / "report.json"] if "report" in again else []
+        self._workflow.dag.forcefiles.update(map(str, outdated))
+        return plan
 
     def start(self) -> None:
-        for job in self.plan.jobs:
-            write_ticket(job, self.run, self._resources(job))
+        """Snakemake's own lock outlives a killed run. This one is the system's, and ends with the process."""
+        if not self.asked:
+            return
+        RESULTS.mkdir(exist_ok=True)
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            sys.exit(f"{ERROR}another run is at work in this folder. Wait for it to end, or stop it, and run again.")
 
     def succeed(self) -> None:
-        self._clean()
-        shutil.rmtree(RUNS / self.run, ignore_errors=True)
-        for target in self.plan.targets if "all" not in self.targets else ():
+        self._lock.release()
+        if not self.asked:
+            return
+        # With --until or --omit-from, some of what was asked for is no part of the run.
+        reached = {Path(file) for job in self._workflow.dag.jobs for file in job.output}
+        targets = [target for target in self.plan.goals.targets if sources_of(target) in reached]
+        for sources in reached & self.plan.drawings.keys():
+            if not is_drawn(self.plan.drawings[sources], sources) and not self._workflow.touch:
+                sys.exit(f"{ERROR}{sources.stem} is still out of date; run the same command again.")
+        if "all" in self.asked and targets:
+            print("The tables are in results/tables and the figures in results/figures.", file=sys.stderr)
+        for target in targets if "all" not in self.asked else ():
             files = files_of(target)
             if not target.is_figure:
                 table = files[1].read_text(encoding="utf-8")
                 print("\n" + table.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
             print(f"See {', '.join(map(str, files))}", file=sys.stderr)
-        if "all" in self.targets:
-            print("The tables are in results/tables and the figures in results/figures.", file=sys.stderr)
-        if "report" in self.targets:
+        if REPORT in reached:
             print(f"See {REPORT}", file=sys.stderr)
-        for job in self.plan.jobs:
-            if job.rule == "compare":
-                print(json.loads(job.calls[0]["output"].read_bytes())["summary"])
-        if self.plan.cells:
+        if any(target.needs_scores for target in targets):
             own_store = self.config.mlflow != load_config().mlflow
             options = "".join(f" --configfile {file}" for file in self._files if own_store)
             print(f"To compare the runs in MLflow: {_command()} ui{options}", file=sys.stderr)
+        self._show_findings(reached)
+
+    def _show_findings(self, reached: set[Path]) -> None:
+        sampled = self.plan.goals.sampled.items()
+        files = dict.fromkeys(self.plan.paths.findings(name, cell.model) for name, cells in sampled for cell in cells)
+        findings = [read_record(file, dict) for file in files if file in reached]
+        for found in findings:
+            if found["passed"]:
+                print(found["summary"])
+        if failures := [found["summary"] for found in findings if not found["passed"]]:
+            sys.exit("\n".join(f"{ERROR}{summary}" for summary in failures))
 
     def fail(self) -> None:
-        """Tickets stay, since jobs on a cluster may outlive this process."""
-        self._clean()
-        messages = dict.fromkeys(file.read_text(encoding="utf-8") for file in sorted((RUNS / self.run).glob("*.error")))
-        for message in messages:
-            print(f"\nError: {message}", file=sys.stderr)
-        if not messages:
-            print(
-                "\nA job was stopped from outside: by you, or for its time or memory. "
-                "A cluster job's own log is in .snakemake/slurm_logs.",
-                file=sys.stderr,
-            )
-        print("\nFinished work is kept; run the same command to go on.", file=sys.stderr)
+        """Ends the run with the causes, on the terminal and in Snakemake's own log."""
+        self._lock.release()
+        logs = sorted(Path(job.log[0]) for job in self._workflow.scheduler.failed if job.log)
+        causes = {cause_in(log): log for log in reversed(logs)}
+        _LOGGER.info("\nFinished work is kept; run the same command to go on.")
+        for cause, log in causes.items():
+            _LOGGER.error(f"\nFrom {log}:\n{ERROR}{cause}")
+        sys.exit(1)
 
-    def _clean(self) -> None:
-        for done in WORK.glob(f"*/*.{self.run}.done"):
-            done.unlink(missing_ok=True)
+
+def cause_in(log: Path) -> str:
+    if not log.exists():
+        return "the job never started; the reason stands above, or for a cluster job in .snakemake/slurm_logs"
+    text = log.read_text(encoding="utf-8", errors="replace")
+    _, found, message = text.partition(f"\n\n{ERROR}")
+    if found:
+        return message.rstrip()
+    last_lines = "\n".join(text.strip().splitlines()[-8:])
+    return f"the job ended with no message, as it does when it crashes or is killed. Its last lines:\n{last_lines}"
+
+
+def _is_worth_saying(record: logging.LogRecord) -> bool:
+    """Four lines for each of a thousand small jobs would bury the rest, as would a failed one's command line."""
+    if str(getattr(record, "event", "")) == "job_finished":
+        return False
+    return not re.match(
+        r"Select jobs to execute|Execute \d+ jobs|RuleException:\nCalledProcessError", record.getMessage()
+    )
 
 
 class NodeSession:
-    """On a cluster node, where Snakemake reads the Snakefile again to run one job, whose inputs are complete."""
+    """On a cluster node."""
 
     overview = ""
 
+    def __init__(self) -> None:
+        self.find = NodeLookup()
+        self.gpu_threads = granted_cpus()
+
     def target_names(self) -> list[str]:
         return []
-
-    def goal(self, wildcards: Any) -> list[str]:
-        return []
-
-    def inputs(self, rule: str) -> list[str]:
-        return []
-
-    def threads(self) -> int:
-        """All that SLURM granted, which the submitting host's core count must not cap."""
-        return int(os.environ.get("SLURM_CPUS_PER_TASK", 1))
-
-    def resources(self, rule: str, wildcards: Any) -> dict[str, Any]:
-        return read_ticket(rule, wildcards.label, wildcards.run)["resources"]
 
 
 def _command() -> str:
@@ -162,23 +187,3 @@ def _command() -> str:
     if launcher := os.environ.get("MMICES_LAUNCHER"):
         return f"{launcher} mmices"
     return "mmices" if shutil.which("mmices") else os.path.relpath(Path(sys.executable).with_name("mmices"))
-
-
-def gpu_resources(session: Session | NodeSession, rule: str) -> dict[str, Any]:
-    """A GPU rule's resources. Time and memory grow with each attempt."""
-
-    def asked(compute: Callable[[dict[str, Any], int], Any]) -> Callable[..., Any]:
-        return lambda wildcards, attempt: compute(session.resources(rule, wildcards), attempt)
-
-    return {
-        "gpu": 1,
-        "tasks": 0,  # else SLURM may start the script once per GPU
-        "gpu_model": asked(lambda job, _: job["gpu_type"]),
-        "slurm_partition": asked(lambda job, _: job["partition"]),
-        "slurm_account": asked(lambda job, _: job["account"]),
-        "cpus_per_task": asked(lambda job, _: job["cpus"]),
-        "mem_mb": asked(lambda job, attempt: job["memory_mb"] * (attempt + 1) // 2),
-        "runtime": asked(
-            lambda job, attempt: min(job["max_minutes"], attempt * ceil(_STARTUP_MINUTES + _MARGIN * job["minutes"]))
-        ),
-    }

@@ -1,7 +1,6 @@
 """Idefics3, SmolVLM, LLaVA and Qwen3-VL: image features take the place of tokens in a Llama-like decoder."""
 
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import torch
 from PIL import Image
@@ -13,12 +12,17 @@ from mmices.hardware import ready
 from mmices.models.networks.network import ImageEncoder
 from mmices.models.networks.pretrained import llama_decoder, load_pretrained
 
+if TYPE_CHECKING:
+    from mmices.models.model import Model
+    from mmices.models.text.chat import ChatPrompter
+
 _TEXT_MODELS = ("text_model", "language_model")
 
 
 class DecoderOnlyNetwork:
-    def __init__(self, folder: Path, processor: Any) -> None:
-        self._folder, self._processor = folder, processor
+    def __init__(self, model: "Model") -> None:
+        self._folder = model.weights["path"].path
+        self._processor = cast("ChatPrompter", model.prompter).processor
 
     def check(self) -> None:
         load_pretrained(self._folder, None)

@@ -4,7 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-HEADS, HEAD_WIDTH, LATENTS, PERCEIVER_DEPTH = 8, 64, 64, 6
+HEADS = 8
+HEAD_WIDTH = 64
+LATENTS = 64
+PERCEIVER_DEPTH = 6
 _INNER = HEADS * HEAD_WIDTH
 
 
@@ -52,8 +55,10 @@ class Perceiver(nn.Module):
 class GatedCrossBlock(nn.Module):
     def __init__(self, width: int, image_width: int) -> None:
         super().__init__()
-        self.attn, self.ff = _attention(width, image_width, "norm"), _feed_forward(width)
-        self.attn_gate, self.ff_gate = nn.Parameter(torch.empty(1)), nn.Parameter(torch.empty(1))
+        self.attn = _attention(width, image_width, "norm")
+        self.ff = _feed_forward(width)
+        self.attn_gate = nn.Parameter(torch.empty(1))
+        self.ff_gate = nn.Parameter(torch.empty(1))
 
     def query(self, x: Tensor) -> Tensor:
         return _heads(self.attn["to_q"](self.attn["norm"](x)))

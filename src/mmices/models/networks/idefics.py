@@ -1,7 +1,7 @@
 """IDEFICS: transformers' modules, on the cross-attention that it shares with OpenFlamingo."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -13,6 +13,9 @@ from mmices.hardware import ready
 from mmices.models.networks.network import ImageEncoder
 from mmices.models.networks.pretrained import llama_decoder, load_pretrained
 
+if TYPE_CHECKING:
+    from mmices.models.model import Model
+
 
 def image_processor(folder: Path) -> Any:
     """With Pillow, as in 2023: the default backend differs by a grey level, and the logits by 0.03."""
@@ -21,7 +24,8 @@ def image_processor(folder: Path) -> Any:
 
 class _CrossBlock:
     def __init__(self, layer: Any) -> None:
-        self._layer, self._attention = layer, layer.cross_attn
+        self._layer = layer
+        self._attention = layer.cross_attn
 
     def _heads(self, x: Tensor, norm: str | None = None) -> Tensor:
         x = x.unflatten(-1, (self._attention.num_heads, -1))
@@ -43,14 +47,15 @@ class _CrossBlock:
 
 
 class IdeficsNetwork:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, model: "Model") -> None:
+        self._folder = model.weights["path"].path
 
     def check(self) -> None:
         load_pretrained(self._folder, None)
 
     def image_encoder(self, dtype: torch.dtype, device: torch.device) -> ImageEncoder:
-        model, processor = load_pretrained(self._folder, None).model, image_processor(self._folder)
+        model = load_pretrained(self._folder, None).model
+        processor = image_processor(self._folder)
         tower = ready(model.vision_model.to(dtype), device)
         resampler = (
             ready(model.perceiver_resampler.to(dtype), device) if model.config.use_resampler else torch.nn.Identity()
@@ -63,7 +68,8 @@ class IdeficsNetwork:
 
     def decoder(self, dtype: torch.dtype, device: torch.device) -> Decoder:
         whole = load_pretrained(self._folder, dtype)
-        model, config = whole.model, whole.config
+        model = whole.model
+        config = whole.config
         layers = model.gated_cross_attn_layers
         cross = {number * config.cross_layer_interval: _CrossBlock(layer) for number, layer in enumerate(layers)}
         rotation = rotary(config.hidden_size // config.num_attention_heads, 10_000, dtype)

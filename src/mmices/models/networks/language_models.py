@@ -131,15 +131,20 @@ def read_architecture(folder: Path) -> Architecture:
 class LanguageBlock(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
-        width, self.heads, self.neox = shape.width, shape.heads, shape.kind == "gpt_neox"
+        width = shape.width
+        self.heads = shape.heads
+        self.neox = shape.kind == "gpt_neox"
 
         def norm() -> nn.Module:
             return nn.LayerNorm(width, shape.epsilon, bias=self.neox)
 
-        self.attention_norm, self.mlp_norm = norm(), norm()
+        self.attention_norm = norm()
+        self.mlp_norm = norm()
         self.q_norm, self.k_norm = (norm() if shape.qk_norm else nn.Identity() for _ in range(2))
-        self.fused, self.out = nn.Linear(width, 3 * width, self.neox), nn.Linear(width, width, self.neox)
-        self.up, self.down = nn.Linear(width, shape.inner, self.neox), nn.Linear(shape.inner, width, self.neox)
+        self.fused = nn.Linear(width, 3 * width, self.neox)
+        self.out = nn.Linear(width, width, self.neox)
+        self.up = nn.Linear(width, shape.inner, self.neox)
+        self.down = nn.Linear(shape.inner, width, self.neox)
 
     def separate_heads(self) -> None:
         """GPT-NeoX stores q, k and v interleaved per head; reorder them once rather than at every step."""

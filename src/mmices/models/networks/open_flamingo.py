@@ -1,14 +1,12 @@
 """OpenFlamingo from its published layout: a checkpoint, a language model's folder and an open_clip tower."""
 
 import re
-from collections.abc import Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 
-from mmices.config.models import OpenFlamingo
-from mmices.download.weights import Weights
 from mmices.engine.attention import Geometry
 from mmices.engine.decoder import Decoder, rotary
 from mmices.engine.fusion import CrossAttention
@@ -19,6 +17,9 @@ from mmices.models.networks.flamingo_layers import GatedCrossBlock, Perceiver
 from mmices.models.networks.language_models import NAMINGS, Architecture, LanguageBlock, read_architecture
 from mmices.models.networks.network import ImageEncoder
 from mmices.models.networks.tensors import Stored, catalogue, read_tensors, require_match, weight_shards
+
+if TYPE_CHECKING:
+    from mmices.models.model import Model
 
 _STALE_BUFFER = re.compile(r"\.attention\.(bias|masked_bias|rotary_emb\.inv_freq)$")
 
@@ -54,9 +55,11 @@ class Skeleton(nn.Module):
 
 
 class OpenFlamingoNetwork:
-    def __init__(self, model: OpenFlamingo, weights: Mapping[str, Weights], vocabulary: int) -> None:
-        self._model, self._weights, self._vocabulary = model, weights, vocabulary
-        self._shape = read_architecture(weights["language_model"].path)
+    def __init__(self, model: "Model") -> None:
+        self._options = model.options
+        self._weights = model.weights
+        self._vocabulary = model.prompter.tokenizer.get_vocab_size()
+        self._shape = read_architecture(model.weights["language_model"].path)
 
     @cached_property
     def _checkpoint(self) -> dict[str, Stored]:
@@ -73,12 +76,14 @@ class OpenFlamingoNetwork:
 
     def _skeleton(self) -> Skeleton:
         with torch.device("meta"):
-            return Skeleton(self._shape, self._vocabulary, self._image_width, self._model.cross_attention_every)
+            return Skeleton(self._shape, self._vocabulary, self._image_width, self._options.cross_attention_every)
 
     @cached_property
     def _sources(self) -> dict[str, Stored]:
         """Where each of our tensors is stored. The original loads non-strictly; here nothing may be left over."""
-        model, naming, skeleton = self._model, self._shape.naming, self._skeleton()
+        options = self._options
+        naming = self._shape.naming
+        skeleton = self._skeleton()
         files = {
             "checkpoint": self._checkpoint,
             "language_model": catalogue(weight_shards(self._weights["language_model"].path)),
@@ -89,7 +94,7 @@ class OpenFlamingoNetwork:
             if other.embedding != naming.embedding
         ):
             raise InputError(
-                f"{model.checkpoint} was not trained on {model.language_model}, a {self._shape.kind} language model"
+                f"{options.checkpoint} was not trained on {options.language_model}, a {self._shape.kind} language model"
             )
         expected: dict[str, dict[str, tuple[int, ...]]] = {role: {} for role in files}
         places = {}
@@ -100,17 +105,19 @@ class OpenFlamingoNetwork:
                 role = "language_model"
                 name = f"{naming.head}.weight"
                 shape = (self._shape.vocabulary, self._shape.width)
-            expected[role][name], places[own] = shape, (role, name)
+            expected[role][name] = shape
+            places[own] = (role, name)
         replaced = {f"{name}.weight" for name in (naming.embedding, naming.head or "lm_head")}
         hints = {
             "language_model": " its own config.json",
-            "checkpoint": f" the language model {model.language_model}, the image tower {model.vision} "
-            f"and cross_attention_every: {model.cross_attention_every}",
+            "checkpoint": f" the language model {options.language_model}, the image tower {options.vision} "
+            f"and cross_attention_every: {options.cross_attention_every}",
         }
         for role, hint in hints.items():
-            found, wanted = files[role], expected[role]
+            found = files[role]
+            wanted = expected[role]
             require_match(
-                getattr(model, role),
+                getattr(options, role),
                 missing=wanted.keys() - found.keys(),
                 extra=(name for name in found.keys() - wanted.keys() - replaced if not _STALE_BUFFER.search(name)),
                 misshapen=(
@@ -137,8 +144,10 @@ class OpenFlamingoNetwork:
     def image_encoder(self, dtype: torch.dtype, device: torch.device) -> ImageEncoder:
         tower, preprocess = load_clip(self._weights["vision"])
         # The checkpoints were trained on patches from before the tower's last norm; open_clip now gives them after.
-        tower.output_tokens, tower.final_ln_after_pool = True, True
-        tower, perceiver = ready(tower.to(dtype), device), ready(self._load(True, dtype, device).perceiver, device)
+        tower.output_tokens = True
+        tower.final_ln_after_pool = True
+        tower = ready(tower.to(dtype), device)
+        perceiver = ready(self._load(True, dtype, device).perceiver, device)
 
         def encode(pixels: list[Tensor]) -> list[Tensor]:
             return list(perceiver(tower(torch.stack(pixels).to(device, dtype))[1]).cpu())
@@ -146,7 +155,8 @@ class OpenFlamingoNetwork:
         return ImageEncoder(preprocess, encode)
 
     def decoder(self, dtype: torch.dtype, device: torch.device) -> Decoder:
-        shape, parts = self._shape, self._load(False, dtype, device)
+        shape = self._shape
+        parts = self._load(False, dtype, device)
         del parts.perceiver
         blocks = [block for block in parts.blocks if isinstance(block, LanguageBlock)]
         cross = {int(layer): block for layer, block in parts.cross.items() if isinstance(block, GatedCrossBlock)}
@@ -154,7 +164,8 @@ class OpenFlamingoNetwork:
             block.separate_heads()
         parameters = sum(parameter.numel() for parameter in parts.parameters())
         ready(parts, device)
-        slopes, head_width = shape.slopes(), shape.width // shape.heads
+        slopes = shape.slopes()
+        head_width = shape.width // shape.heads
         return Decoder(
             Geometry(
                 shape.layers,

@@ -41,11 +41,14 @@ class LlamaBlock:
     """A layer of Llama, Mistral, Qwen or IDEFICS."""
 
     def __init__(self, layer: Any) -> None:
-        self._layer, self._attention = layer, layer.self_attn
+        self._layer = layer
+        self._attention = layer.self_attn
 
     def qkv(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        attention, normed = self._attention, self._layer.input_layernorm(x)
-        queries, keys = attention.q_proj(normed), attention.k_proj(normed)
+        attention = self._attention
+        normed = self._layer.input_layernorm(x)
+        queries = attention.q_proj(normed)
+        keys = attention.k_proj(normed)
         if hasattr(attention, "q_norm"):
             queries = attention.q_norm(queries.unflatten(1, (-1, attention.head_dim))).flatten(1)
             keys = attention.k_norm(keys.unflatten(1, (-1, attention.head_dim))).flatten(1)
@@ -67,7 +70,8 @@ def llama_decoder(
     also: Sequence[nn.Module] = (),
 ) -> Decoder:
     """`text` has embed_tokens, layers and norm. `also` lists the modules that `fuse` and `rotation` use."""
-    config, dtype = text.config, text.norm.weight.dtype
+    config = text.config
+    dtype = text.norm.weight.dtype
     heads = config.num_attention_heads
     key_heads = getattr(config, "num_key_value_heads", heads)
     geometry = Geometry(len(text.layers), heads, key_heads, text.layers[0].self_attn.head_dim, dtype, device)

@@ -65,10 +65,14 @@ def read_tensors(
     wanted: Mapping[str, Stored], dtype: torch.dtype, device: torch.device
 ) -> Iterator[tuple[str, Tensor]]:
     """Copies of the tensors. Files are mapped afresh now and then, so that the pages read do not pile up in memory."""
-    file, mapped, read = None, {}, 0
+    file = None
+    mapped = {}
+    read = 0
     for key, stored in sorted(wanted.items(), key=lambda entry: entry[1].file):
         if stored.file != file or read > _REMAP_BYTES:
-            file, mapped, read = stored.file, _map(stored.file), 0
+            file = stored.file
+            mapped = _map(stored.file)
+            read = 0
         read += mapped[stored.name].nbytes if file.suffix == ".safetensors" or zipfile.is_zipfile(file) else 0
         yield key, mapped[stored.name].to(device, dtype, copy=True)
 

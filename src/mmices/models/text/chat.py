@@ -1,58 +1,54 @@
-"""The text side of any image-text model in transformers: demonstrations are earlier turns of its own chat."""
+"""The text side of any image-text model in transformers."""
 
 import os.path
 from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 from transformers import AutoConfig, AutoProcessor, GenerationConfig
 
-from mmices.config.models import Transformers
 from mmices.engine.sequence import Ints, Tokens
 from mmices.errors import InputError
-from mmices.images import Picture
-from mmices.models.text.prompter import IMAGE, Prompter, Request
-from mmices.prompts.prompt import Prompt
+from mmices.models.text.prompter import Prompter
+from mmices.picture import Picture
+from mmices.prompts.prompt import IMAGE, Request
+
+if TYPE_CHECKING:
+    from mmices.models.model import Model
 
 _TILING_SWITCHES = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
 _VISUAL_TOKENS = ("image_token", "fake_image_token", "global_image_tag", "global_image_token", "video_token")
 
 
 class ChatPrompter(Prompter):
-    model: Transformers
-
-    def __init__(self, model: Transformers, folder: Path, inline: bool) -> None:
-        """`inline` says that the fast engine knows how this model lays out an image's tokens."""
+    def __init__(self, model: "Model") -> None:
+        folder = model.weights["path"].path
         try:
-            self.config, self.processor = AutoConfig.from_pretrained(folder), AutoProcessor.from_pretrained(folder)
+            self.config = AutoConfig.from_pretrained(folder)
+            self.processor = AutoProcessor.from_pretrained(folder)
         except (OSError, ValueError, ImportError) as error:
-            raise InputError(f"{model.path}: {error}") from None
+            raise InputError(f"{model.options.path}: {error}") from None
         if getattr(self.processor, "image_processor", None) is None:
-            raise InputError(f"{model.path} is not an image-text model: it has no image processor")
+            raise InputError(f"{model.options.path} is not an image-text model: it has no image processor")
         for switch in _TILING_SWITCHES:
-            if not model.tiles and getattr(self.processor.image_processor, switch, False):
+            if not model.options.tiles and getattr(self.processor.image_processor, switch, False):
                 setattr(self.processor.image_processor, switch, False)
         context = getattr(self.config.get_text_config(), "max_position_embeddings", 2048)
-        super().__init__(model, self.processor.tokenizer.backend_tokenizer, context, {})
-        self._inline, self._image_token = inline, str(getattr(self.processor, "image_token", IMAGE))
+        tokenizer = self.processor.tokenizer
+        super().__init__(model, tokenizer.backend_tokenizer, context)
+        self._inline = model.obstacle is None  # whether the fast engine knows how an image's tokens are laid out
+        self._image_token = str(getattr(self.processor, "image_token", IMAGE))
         self._markup = self._image_markup()
         self._image_id = self.tokenizer.token_to_id(self._image_token)
         self._expansion = lru_cache(maxsize=None)(self._measure)
-        self._start = self.processor.tokenizer.decode(self.processor.tokenizer("")["input_ids"][:1])
+        self._start = tokenizer.decode(tokenizer("")["input_ids"][:1])
 
-        source = (
-            GenerationConfig.from_pretrained(folder)
-            if (folder / "generation_config.json").exists()
-            else self.processor.tokenizer
-        )
-        ends = np.atleast_1d(
-            self.processor.tokenizer.eos_token_id if source.eos_token_id is None else source.eos_token_id
-        ).tolist()
+        source = GenerationConfig.from_pretrained(folder) if (folder / "generation_config.json").exists() else tokenizer
+        ends = np.atleast_1d(tokenizer.eos_token_id if source.eos_token_id is None else source.eos_token_id).tolist()
         if self.processor.chat_template:
-            after_answer = self._chat([_turn("user", "Q"), _turn("assistant", "\u00a7")], False).rpartition("\u00a7")[2]
-            ends += self._specials(after_answer)[:1]
+            exchange = self._chat([self.turn("user", "Q"), self.turn("assistant", "\u00a7")], False)
+            ends += self._specials(exchange.rpartition("\u00a7")[2])[:1]
         self.stops = tuple(dict.fromkeys(ends))
         visual = self._markup + "".join(str(getattr(self.processor, name, None) or "") for name in _VISUAL_TOKENS)
         self.banned = tuple(dict.fromkeys(self._specials(visual)))
@@ -69,21 +65,18 @@ class ChatPrompter(Prompter):
         """What the chat template writes for an image."""
         if not self.processor.chat_template:
             return self._image_token
-        shown, bare = (self._chat([_turn("user", "Q", image)], False) for image in (True, False))
+        shown, bare = (self._chat([self.turn("user", "Q", images)], False) for images in (1, 0))
         start = len(os.path.commonprefix([shown, bare]))
         end = len(os.path.commonprefix([shown[start:][::-1], bare[start:][::-1]]))
         return shown[start : len(shown) - end].strip() or self._image_token
 
-    def render(self, prompt: Prompt) -> str:
-        if prompt.task in self.templates:
-            return super().render(prompt)
-        if not self.processor.chat_template:
-            raise InputError(f"{self.model.path} has no chat template; give the model a `template` for {prompt.task}")
-        instruction, turns = getattr(self.model.instruction, prompt.task), []
-        for shown in (*prompt.demonstrations, prompt.query):
-            text = self.plain("\n".join(filter(None, [shown.question, instruction])))
-            turns += [_turn("user", text, shown.image is not None), _turn("assistant", self.plain(shown.answer))]
-        return self._chat(turns[:-1], True).replace(self._markup, IMAGE)
+    @staticmethod
+    def turn(role: str, text: str, images: int = 0) -> dict[str, Any]:
+        return {"role": role, "content": [*[{"type": "image"}] * images, {"type": "text", "text": text}]}
+
+    def conversation(self, turns: list[dict[str, Any]]) -> str:
+        """The text of a request: the turns, and the start of the assistant's next."""
+        return self._chat(turns, True).replace(self._markup, IMAGE)
 
     def native(self, text: str) -> str:
         """The text that the processor takes, beginning with the start token if the tokenizer would add one."""
@@ -101,7 +94,7 @@ class ChatPrompter(Prompter):
         return output["text_replacement_offsets"][0][0]["replacement"], grid
 
     def _layout(self, picture: Picture) -> tuple[str, Any]:
-        constant = self.config.model_type in ("idefics3", "smolvlm") and not self.model.tiles
+        constant = self.config.model_type in ("idefics3", "smolvlm") and not self.options.tiles
         return self._expansion(64, 64) if constant else self._expansion(picture.width, picture.height)
 
     def expand(self, request: Request) -> str:
@@ -111,7 +104,8 @@ class ChatPrompter(Prompter):
         return first + "".join(self._layout(image)[0] + text for image, text in zip(request.images, rest, strict=True))
 
     def locate(self, ids: Ints, request: Request) -> Tokens:
-        images, keys = np.full(len(ids), -1), tuple(image.key for image in request.images)
+        images = np.full(len(ids), -1)
+        keys = tuple(image.key for image in request.images)
         if not self._inline:
             return Tokens(ids, images, keys, request.max_new_tokens)
         layouts = [self._layout(image) for image in request.images]
@@ -124,17 +118,17 @@ class ChatPrompter(Prompter):
         return Tokens(ids, images, keys, request.max_new_tokens, grid=_grid_positions(images, shapes))
 
 
-def _turn(role: str, text: str, image: bool = False) -> dict[str, Any]:
-    return {"role": role, "content": [*([{"type": "image"}] if image else []), {"type": "text", "text": text}]}
-
-
 def _grid_positions(images: Ints, shapes: list[tuple[int, int, int]]) -> Ints:
     """[3, length]: text counts up on all axes; an image spreads over rows and columns, and text resumes after it."""
-    parts, position, done = [], 0, 0
+    parts = []
+    position = 0  # the next free one
+    done = 0  # tokens that have theirs
     for number, shape in enumerate(shapes):
         start = int(np.argmax(images == number))
         parts.append(np.tile(position + np.arange(start - done), (3, 1)))
         position += start - done
         parts.append(position + np.indices(shape).reshape(3, -1))
-        position, done = position + max(shape), start + int(np.prod(shape))
-    return np.concatenate([*parts, np.tile(position + np.arange(len(images) - done), (3, 1))], axis=1)
+        position += max(shape)
+        done = start + int(np.prod(shape))
+    parts.append(np.tile(position + np.arange(len(images) - done), (3, 1)))
+    return np.concatenate(parts, axis=1)

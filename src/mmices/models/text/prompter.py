@@ -1,34 +1,21 @@
-"""From a prompt to a model's text, and from there to tokens."""
+"""From a model's text to tokens, and back."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tokenizers import Tokenizer, normalizers
 
-from mmices.config.models import Neural, Template
 from mmices.engine.sequence import Decoding, Ints, Tokens
 from mmices.errors import InputError
 from mmices.files import read_text
-from mmices.images import Picture
-from mmices.prompts.prompt import Prompt, Shown
-from mmices.tasks import Task
+from mmices.prompts.prompt import IMAGE, MARK, Prompt, Request
 
-IMAGE = "<image>"
-# A non-character. Inside a special token's name it keeps the tokenizer from matching it, and is then normalised away.
-MARK = "\ufdd0"
-
-
-class Request(NamedTuple):
-    """A model's own text, with `<image>` in place of each image."""
-
-    id: str
-    text: str
-    images: tuple[Picture, ...]
-    max_new_tokens: int
+if TYPE_CHECKING:
+    from mmices.models.model import Model
 
 
 def read_tokenizer(folder: Path) -> Any:
@@ -45,14 +32,21 @@ def drop_marks(tokenizer: Any) -> None:
     tokenizer.normalizer = normalizers.Sequence([normalizers.Replace(MARK, ""), *earlier])
 
 
+def attending(ids: Ints, images: Ints, request: Request) -> Tokens:
+    """A Flamingo's tokens: each attends to one image, and generated ones to the image of the last."""
+    return Tokens(ids, images, tuple(image.key for image in request.images), request.max_new_tokens, int(images[-1]))
+
+
 class Prompter(ABC):
     stops: tuple[int, ...]
     banned: tuple[int, ...]
     line_ends: tuple[int, ...] = ()  # further stops, for experiments only
 
-    def __init__(self, model: Neural, tokenizer: Any, context: int, templates: dict[Task, Template]) -> None:
-        self.model, self.tokenizer, self.templates = model, tokenizer, templates | model.template
-        self.context = model.context or context
+    def __init__(self, model: "Model", tokenizer: Any, context: int) -> None:
+        self.options = model.options
+        self.request = model.request
+        self.tokenizer = tokenizer
+        self.context = model.options.context or context
         tokenizer.no_padding()
         tokenizer.no_truncation()
         drop_marks(tokenizer)
@@ -72,23 +66,8 @@ class Prompter(ABC):
         """A user's text, marked so that no part of it is read as a special token."""
         return self._special.sub(lambda found: found[0][0] + self._marks[found[0]] + found[0][1:], text)
 
-    def render(self, prompt: Prompt) -> str:
-        template = self.templates[prompt.task]
-
-        def fill(example: str, shown: Shown) -> str:
-            image = IMAGE if shown.image else ""
-            return example.format(image=image, question=self.plain(shown.question), answer=self.plain(shown.answer))
-
-        query = fill(template.example.partition("{answer}")[0].rstrip(), prompt.query)
-        return "".join([template.prefix, *(fill(template.example, shown) for shown in prompt.demonstrations), query])
-
-    def request(self, prompt: Prompt) -> Request:
-        return Request(
-            prompt.query.id, self.render(prompt), prompt.images, getattr(self.model.max_new_tokens, prompt.task)
-        )
-
     def decoding(self, experiment: bool) -> Decoding:
-        return Decoding(self.model.beams, self.stops + (self.line_ends if experiment else ()), self.banned)
+        return Decoding(self.options.beams, self.stops + (self.line_ends if experiment else ()), self.banned)
 
     def encode(self, requests: Sequence[Request]) -> list[Tokens]:
         encodings = self.tokenizer.encode_batch_fast(
@@ -112,12 +91,12 @@ class Prompter(ABC):
     def fits(self, tokens: Tokens) -> bool:
         return len(tokens) + tokens.max_new_tokens <= self.context
 
-    def fit(self, prompt: Prompt, best_first: bool) -> tuple[Request, Tokens, int]:
+    def fit(self, prompt: Prompt) -> tuple[Request, Tokens, int]:
         """The prompt within the context, and how many demonstrations that cost, if the model's config allows any."""
         for dropped in range(len(prompt.demonstrations) + 1):
-            request = self.request(prompt.without(dropped, best_first))
+            request = self.request(prompt.without(dropped))
             [tokens] = self.encode([request])
-            if self.fits(tokens) or self.model.overflow == "error":
+            if self.fits(tokens) or self.options.overflow == "error":
                 break
         self.require_fit(request, tokens)
         return request, tokens, dropped

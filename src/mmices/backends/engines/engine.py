@@ -1,0 +1,91 @@
+"""What the engines share: from prompts to tokens, and from generated tokens to predictions."""
+
+import math
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mmices.backends.backend import Answered, Prediction
+from mmices.download.weights import weight_files
+from mmices.engine.sequence import Decoding, Generation, Tokens
+from mmices.hardware import best_device, choose_dtype, device_name, dtype_name
+from mmices.prompts.prompt import Prompt, Request
+from mmices.source import library_versions
+
+if TYPE_CHECKING:
+    from mmices.models.model import Model
+
+Finished = Iterator[list[tuple[int, Generation]]]
+
+
+class Engine(ABC):
+    """An Answerer on local weights."""
+
+    def __init__(self, model: "Model", images: Path) -> None:
+        self.model = model
+        self.image_folder = images
+        self.device = best_device()
+        self.dtype = choose_dtype(model.options.dtype, self.device)
+        self._announced = False
+
+    @staticmethod
+    def dtype_for(model: "Model") -> str:
+        return dtype_name(choose_dtype(model.options.dtype, best_device()))
+
+    @abstractmethod
+    def generate(self, requests: Sequence[Request], tokens: Sequence[Tokens], decoding: Decoding) -> Finished:
+        """As prompts finish, in any order: their positions and generations."""
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        files = [file for weights in self.model.weights.values() for file in weight_files(weights.path)]
+        return {
+            "dtype": dtype_name(self.dtype),
+            "device": device_name(self.device),
+            "weights": self.model.weights_digest,
+            "weight_bytes": sum(file.stat().st_size for file in files),
+            "libraries": library_versions("torch", "transformers", "open_clip_torch", "tokenizers", "pillow"),
+        }
+
+    def request(self, prompt: Prompt) -> Request:
+        return self.model.request(prompt)
+
+    def is_sound(self, prediction: Prediction) -> bool:
+        return (
+            min(prediction.tokens, default=0) >= 0 and self.model.prompter.decode(prediction.tokens) == prediction.text
+        )
+
+    def answer(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> Answered:
+        self._announce()
+        prompter = self.model.prompter
+        requests = list(requests)
+        tokens = prompter.encode(requests)
+        dropped = [0] * len(requests)
+        for index, prompt in enumerate(prompts):
+            if not prompter.fits(tokens[index]):
+                requests[index], tokens[index], dropped[index] = prompter.fit(prompt)
+        batches = self.generate(requests, tokens, prompter.decoding(experiment=True))
+        since = time.perf_counter()
+        for batch in batches:
+            seconds_per_token = (time.perf_counter() - since) / sum(len(tokens[index]) for index, _ in batch)
+            yield [
+                (index, self._prediction(generation, dropped[index], seconds_per_token * len(tokens[index])))
+                for index, generation in batch
+            ]
+            since = time.perf_counter()
+
+    def _prediction(self, generation: Generation, dropped: int, seconds: float) -> Prediction:
+        reported = [] if math.isnan(generation.log_probability) else [generation.log_probability]
+        text = self.model.prompter.decode(generation.tokens)
+        return Prediction(text, list(generation.tokens), dropped, seconds, reported)
+
+    def _announce(self) -> None:
+        if not self._announced:
+            self.model.announce_fallback()
+            where = f"in {self.facts['dtype']} on {self.facts['device']}"
+            print(f"Running on the {self.model.engine} engine {where}", file=sys.stderr)
+        self._announced = True

@@ -1,0 +1,5 @@
+"""transformers' `generate`, one prompt at a time."""
+
+from mmices.backends.backend import Backend
+
+BACKEND = Backend("transformers", "mmices.backends.engines.transformers:TransformersEngine", slowdown=30)

@@ -1,1 +1,0 @@
-"""The reference engine: other people's unmodified code, as the judge of our answers and the baseline of our speed."""

@@ -1,0 +1,1 @@
+"""One module per model family, each of which defines `FAMILY`."""

@@ -1,0 +1,55 @@
+"""IDEFICS: Hugging Face's reproduction of Flamingo."""
+
+from typing import TYPE_CHECKING
+
+from mmices.models.family import Family
+from mmices.models.text.templates import fill_template
+from mmices.options.base import Location
+from mmices.options.models import LocalOptions, Template
+from mmices.prompts.prompt import Prompt
+
+if TYPE_CHECKING:
+    from mmices.models.text.idefics import IdeficsPrompter
+
+
+class IdeficsOptions(LocalOptions):
+    path: Location
+
+
+BASE_TEMPLATES = {
+    "vqa": Template(
+        prefix="Instruction: provide an answer to the question. Use the image to answer.\n",
+        example="Image:{image}Question: {question} Answer: {answer}\n",
+    ),
+    "caption": Template(example="Image:{image}Caption: {answer}\n"),
+}
+INSTRUCT_TEMPLATES = BASE_TEMPLATES | {
+    "caption": Template(
+        example="User:{image}Describe the image briefly.<end_of_utterance>\nAssistant: {answer}<end_of_utterance>\n"
+    )
+}
+
+
+def _render(prompter: "IdeficsPrompter", prompt: Prompt) -> str:
+    return fill_template(prompter, prompt, INSTRUCT_TEMPLATES if prompter.is_instruct else BASE_TEMPLATES)
+
+
+def _parts(options: IdeficsOptions) -> tuple[str, str, str]:
+    if options.path.startswith("HuggingFaceM4/idefics-9b"):
+        return options.path, "OpenCLIP ViT-H/14", "LLaMA-7B"
+    return options.path, "included", "included"
+
+
+FAMILY = Family(
+    name="idefics",
+    options=IdeficsOptions,
+    backends={"fast": "fast", "reference": "transformers"},
+    weights={"path": "folder"},
+    prompter="mmices.models.text.idefics:IdeficsPrompter",
+    network="mmices.models.networks.idefics:IdeficsNetwork",
+    render=_render,
+    libraries=("transformers",),
+    can_be_probed=True,
+    parts=_parts,
+    image_values=lambda billions: 64 * 1280,
+)

@@ -1,0 +1,33 @@
+"""OpenFlamingo: a checkpoint of cross-attention layers, between a language model and a CLIP tower."""
+
+from mmices.models.family import Family
+from mmices.models.text.templates import fill_template
+from mmices.options.base import Count, Location
+from mmices.options.models import LocalOptions, Template
+
+
+class OpenFlamingoOptions(LocalOptions):
+    checkpoint: Location
+    language_model: Location
+    vision: Location = "ViT-L-14-quickgelu/openai"
+    cross_attention_every: Count
+
+
+TEMPLATES = {
+    "vqa": Template(example="{image}Question:{question} Short answer:{answer}<|endofchunk|>\n"),
+    "caption": Template(example="{image}Output:{answer}<|endofchunk|>\n"),
+}
+
+FAMILY = Family(
+    name="open_flamingo",
+    options=OpenFlamingoOptions,
+    backends={"fast": "fast", "reference": "open_flamingo"},
+    weights={"checkpoint": "checkpoint", "language_model": "folder", "vision": "clip"},
+    prompter="mmices.models.text.open_flamingo:OpenFlamingoPrompter",
+    network="mmices.models.networks.open_flamingo:OpenFlamingoNetwork",
+    render=lambda prompter, prompt: fill_template(prompter, prompt, TEMPLATES),
+    libraries=("open_clip_torch",),
+    can_be_probed=True,
+    parts=lambda options: (options.checkpoint, options.vision, options.language_model),
+    image_values=lambda billions: 64 * 1024,
+)

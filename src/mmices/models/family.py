@@ -1,0 +1,50 @@
+"""What a model family is. To add one, add a module to `families/`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from mmices.discovery import records_in
+from mmices.download.weights import Kind
+from mmices.options.models import ModelOptions
+from mmices.prompts.prompt import Prompt
+
+if TYPE_CHECKING:
+    from mmices.models.model import Model
+
+
+@dataclass(frozen=True)
+class Family:
+    """Heavy code is named as `module:Class`, so that a run can be planned without importing it.
+
+    The source of `prompter` and `network`, with all that they import, is the family's arithmetic: an edit there
+    sets the stored answers aside. An edit to the family's own module does not, as a prompt's text is in its key.
+    """
+
+    name: str
+    options: type[ModelOptions]
+    backends: Mapping[str, str]  # by the option `engine`
+    weights: Mapping[str, Kind] = field(default_factory=dict)  # the options that locate weights
+    prompter: str | None = None  # a Prompter, made from a Model
+    network: str | None = None  # a Network, made from a Model
+    render: Callable[[Any, Prompt], str] | None = None  # given the prompter, the model's text for a prompt
+    libraries: tuple[str, ...] = ()  # that define a part of the model, so that an upgrade can change its answers
+    obstacle: Callable[["Model"], str | None] | None = None  # what keeps a model off the fast engine
+    can_be_probed: bool = False
+    parts: Callable[[Any], tuple[str, str, str]] = lambda options: ("none", "", "")  # weights, vision, language
+    image_tokens: int = 0  # for estimates: what an image adds to a prompt
+    image_values: Callable[[float], int] = lambda billions: 0  # for estimates: the size of an image's features
+
+    def locations(self, options: ModelOptions) -> dict[str, tuple[str, Kind]]:
+        """Each set of weights that a model is made of: its location, and how to resolve that."""
+        return {role: (getattr(options, role), kind) for role, kind in self.weights.items()}
+
+
+@cache
+def families() -> dict[str, Family]:
+    return records_in("mmices.models.families", "FAMILY")
+
+
+def family_of(options: ModelOptions) -> Family:
+    return families()[options.family]

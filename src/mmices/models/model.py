@@ -1,0 +1,80 @@
+"""A model whose weights, if it has any, are on disk. Heavy libraries load only when needed."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from mmices.download.weights import Weights, resolve
+from mmices.files import digest, read_record, write_record
+from mmices.models.family import families, family_of
+from mmices.options.models import ModelOptions
+from mmices.prompts.prompt import Prompt, Request
+from mmices.tasks import TASKS
+
+if TYPE_CHECKING:
+    from mmices.models.networks.network import Network
+    from mmices.models.text.prompter import Prompter
+
+
+@dataclass(frozen=True)
+class _Saved:
+    name: str
+    options: dict[str, Any]
+    weights: dict[str, Weights]
+
+
+class Model:
+    def __init__(self, name: str, options: ModelOptions, weights: Mapping[str, Weights]) -> None:
+        self.name = name
+        self.options: Any = options  # of the class that its family names
+        self.weights = dict(weights)
+        self.family = family_of(options)
+
+    @classmethod
+    def resolved(cls, name: str, options: ModelOptions) -> "Model":
+        """Outside the workflow: finds or downloads the weights, and pins nothing."""
+        locations = family_of(options).locations(options)
+        return cls(name, options, {role: resolve(*location) for role, location in locations.items()})
+
+    @classmethod
+    def load(cls, file: Path) -> "Model":
+        saved = read_record(file, _Saved)
+        options = families()[saved.options["family"]].options.model_validate(saved.options)
+        return cls(saved.name, options, saved.weights)
+
+    def save(self, file: Path) -> None:
+        write_record(file, _Saved(self.name, self.options.model_dump(), self.weights))
+
+    @property
+    def weights_digest(self) -> str:
+        return digest({role: weights.digest for role, weights in self.weights.items()})
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why the fast engine cannot run this model, if it cannot."""
+        return self.family.obstacle(self) if self.family.obstacle else None
+
+    @property
+    def engine(self) -> str:
+        return "reference" if self.obstacle else self.options.engine
+
+    def announce_fallback(self) -> None:
+        if self.engine != self.options.engine:
+            print(f"The fast engine has no support for {self.obstacle}; using the reference engine.", file=sys.stderr)
+
+    @cached_property
+    def prompter(self) -> "Prompter":
+        return resolve_name(str(self.family.prompter))(self)
+
+    @cached_property
+    def network(self) -> "Network":
+        return resolve_name(str(self.family.network))(self)
+
+    def request(self, prompt: Prompt) -> Request:
+        assert self.family.render
+        limit = self.options.max_new_tokens.get(prompt.task, TASKS[prompt.task].max_new_tokens)
+        return Request(prompt.query.id, self.family.render(self.prompter, prompt), prompt.images, limit)

@@ -1,0 +1,1 @@
+"""The options of datasets, methods and models: the parts of the config that the stages read."""

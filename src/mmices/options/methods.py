@@ -1,0 +1,32 @@
+"""The options of an entry under `methods`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from mmices.cells import Order
+from mmices.options.base import Location, Several, Strict, UserPath
+
+
+class MethodOptions(Strict):
+    """A way to choose demonstrations: a built-in one, a Python function, or lists from a file."""
+
+    base: str | None = None
+    function: Location | None = None
+    file: UserPath | None = None
+    order: Order | None = None
+    one_per_image: bool = False
+    weight: Annotated[float, Field(ge=0, le=1)] = 0.5
+    features: tuple[Literal["image", "text"], ...] = ("image", "text")
+    seeded: bool = True
+    reads: Several[UserPath] | None = None  # the function's data files, so that a change to them is noticed
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(source is not None for source in (self.base, self.function, self.file)) != 1:
+            raise ValueError("give exactly one of base, function and file")
+        if self.function is not None and not self.function.rpartition(":")[0]:
+            raise ValueError("write function as FILE.py:NAME or MODULE:NAME")
+        if self.reads and self.function is None:
+            raise ValueError("reads names the data files of a function, and this method has none")
+        return self

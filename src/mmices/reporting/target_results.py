@@ -1,0 +1,28 @@
+"""A target with the files of its results."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mmices.cells import Cell
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of a target, with one file per seed."""
+
+    label: Cell
+    files: list[Path]
+    panel: str = ""
+    follows_paper: bool = False
+
+
+@dataclass(frozen=True)
+class TargetResults:
+    name: str
+    title: str
+    entries: list[Entry]
+    baseline: str | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        return list(dict.fromkeys(file for entry in self.entries for file in entry.files))

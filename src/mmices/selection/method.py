@@ -1,0 +1,74 @@
+"""What a selection method is, and what it is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from mmices.cells import Order
+from mmices.errors import InputError
+from mmices.selection.pool import Indices, Pool, Space
+
+Modality = Literal["image", "text"]
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A method gets only what its record declares, since a cell is named, and computed anew, by that alone."""
+
+    pool: Pool
+    shots: int
+    spaces: dict[str, Space]
+    given_k: int | None = None
+    given_seed: int | None = None
+    weight: float = 0.5
+
+    @property
+    def image(self) -> Space:
+        return _declared(self.spaces.get("image"), "'image' in features")
+
+    @property
+    def text(self) -> Space:
+        return _declared(self.spaces.get("text"), "'text' in features")
+
+    @property
+    def k(self) -> int:
+        return _declared(self.given_k, "uses_k=True")
+
+    @property
+    def seed(self) -> int:
+        return _declared(self.given_seed, "seeded=True")
+
+
+def _declared(value: Value | None, trait: str) -> Value:
+    if value is None:
+        raise InputError(f"this method's record needs {trait}")
+    return value
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    label: str
+    rank: Callable[[Problem], list[Indices]] | None = None  # None for a user's function or file; see `custom`
+    features: tuple[Modality, ...] = ()
+    uses_k: bool = False
+    seeded: bool = False
+    ranks: bool = True  # false for a random draw, which `order` cannot change
+    order: Order = "nearest-first"  # where it puts its best demonstration by default
+
+    def choose(self, problem: Problem) -> Indices:
+        """[queries, shots] support rows, best first."""
+        assert self.rank
+        require_enough(problem.pool, problem.shots)
+        return np.stack([problem.pool.best(ranked, problem.shots) for ranked in self.rank(problem)])
+
+
+def require_enough(pool: Pool, shots: int) -> None:
+    for query, name in enumerate(pool.query_ids):
+        if (available := pool.available(query)) < shots:
+            unit_name = "images" if pool.one_per_image else "examples"
+            besides = f" besides the image of query '{name}'" if len(pool.forbidden[query]) else ""
+            raise InputError(f"{shots} shots need {shots} support {unit_name}, but there are only {available}{besides}")

@@ -1,0 +1,1 @@
+"""The prediction store, and the identity under which it keeps a model's answers."""

@@ -1,0 +1,68 @@
+"""The prediction store: answers by content, which any number of jobs add to without locks."""
+
+import hashlib
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mmices.backends.backend import Prediction
+from mmices.prompts.prompt import Request
+from mmices.store.chunks import ImageRange, read_chunks, write_chunk
+
+FLUSH_SECONDS = 30
+
+
+def request_key(request: Request, drops_from_the_end: bool) -> str:
+    """`drops_from_the_end` says which demonstrations would go from a prompt that is too long."""
+    images = "".join(image.key for image in request.images)
+    parts = [str(request.max_new_tokens), str(drops_from_the_end), images, request.text]
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
+
+
+def find(folders: Iterable[Path], images: ImageRange, keys: Collection[str]) -> dict[str, Prediction]:
+    """If two writers disagreed, by rounding, every reader takes the same one of their answers."""
+    wanted = pa.array(list(keys), pa.string())
+    found = {}
+    for folder in folders:
+        for table, _ in read_chunks(folder, images, set_aside=True):
+            for row in table.filter(pc.is_in(table["key"], wanted)).to_pylist():
+                key = row.pop("key")
+                found[key] = Prediction(**row)
+    return found
+
+
+class Writer:
+    """Adds the answers for one range of query images."""
+
+    def __init__(self, folder: Path, images: ImageRange, facts: dict[str, Any]) -> None:
+        self._folder = folder
+        self._images = images
+        self._facts = facts
+        self._waiting: dict[str, Prediction] = {}
+        self._flushed = time.monotonic()
+
+    def add(self, predictions: Mapping[str, Prediction]) -> None:
+        self._waiting.update(predictions)
+        if time.monotonic() - self._flushed >= FLUSH_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            write_chunk(self._folder, self._images, self._waiting, self._facts)
+        self._waiting = {}
+        self._flushed = time.monotonic()
+
+
+@contextmanager
+def writing(folder: Path, images: ImageRange, facts: dict[str, Any]) -> Iterator[Writer]:
+    """What was added is written out even if the job is being stopped."""
+    writer = Writer(folder, images, facts)
+    try:
+        yield writer
+    finally:
+        writer.flush()

@@ -1,0 +1,64 @@
+"""The code behind each stage: its module, all that it imports, and the data files that it reads."""
+
+from functools import cache, cached_property
+
+from mmices.backends.backend import backend_for
+from mmices.config.schema import Config
+from mmices.models.family import family_of
+from mmices.selection.configured import user_files
+from mmices.source import PACKAGE, Code, code_of
+from mmices.store.arithmetic import arithmetic_code
+
+
+def features_code() -> Code:
+    return code_of(["features/stage.py"])
+
+
+class StageCode:
+    """As it was when a run was planned. Each job is given its stage's, and stops if that has been edited since."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.selection = cache(self._selection)
+        self.inference = cache(self._inference)
+        self.probe = cache(lambda model: self._inference(model, "inference/probe.py"))
+
+    @cached_property
+    def examples(self) -> Code:
+        return code_of(["datasets/stage.py"])
+
+    @cached_property
+    def features(self) -> Code:
+        return features_code()
+
+    def _selection(self, method: str) -> Code:
+        own = [str(file.absolute()) for file in user_files(self._config.methods[method])]
+        return code_of(["selection/stage.py", *own])
+
+    @cached_property
+    def prompts(self) -> Code:
+        return code_of(["prompts/stage.py", "prompts/words.txt"])
+
+    def _inference(self, model: str, stage: str = "inference/stage.py") -> Code:
+        """With the arithmetic of each engine that may run the model, which only its weights will settle."""
+        options = self._config.models[model]
+        family = family_of(options)
+        engines = family.backends if getattr(options, "engine", None) == "fast" and family.obstacle else [None]
+        roots = [stage, f"models/families/{family.name}.py"]
+        for engine in engines:
+            backend = backend_for(options, engine)
+            roots += [f"backends/{backend.name}.py", *arithmetic_code(family, backend).roots]
+        return code_of(dict.fromkeys(roots), libraries=family.libraries)
+
+    @cached_property
+    def drafts(self) -> Code:
+        return code_of(["inference/drafts.py"])
+
+    @cached_property
+    def scores(self) -> Code:
+        return code_of(["metrics/stage.py", "metrics/okvqa_stems.txt"])
+
+    @cached_property
+    def reporting(self) -> Code:
+        layouts = sorted(str(file.relative_to(PACKAGE)) for file in (PACKAGE / "reporting").glob("*.*"))
+        return code_of([*layouts, "targets/paper_results.csv"])

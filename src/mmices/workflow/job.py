@@ -1,0 +1,103 @@
+"""Running a stage's function as a Snakemake job, with its log."""
+
+import faulthandler
+import inspect
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, suppress
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, TextIO
+
+from mmices.errors import explain
+
+ERROR = "Error: "  # begins the last entry in the log of a job that failed
+
+_FINGERPRINTS = {"fingerprint", "batch", "weights", "code"}
+_NAMING_NO_FILE = ("check_selection", "select", "check_metric", "score", "infer", "infer_locally")
+
+
+def run(function: str, snakemake: Any) -> None:
+    """Calls `module:name` with each wildcard, input, output and parameter that it has an argument of that name for.
+
+    A parameter named `arguments` is a dictionary of further ones. One named `code` is the code that the run was
+    planned with, and the job fails if that has been edited since.
+    """
+    wildcards = dict(snakemake.wildcards.items())
+    about = " ".join(value for name, value in wildcards.items() if name not in _FINGERPRINTS)
+    with _logging_to(Path(snakemake.log[0])) as log:
+        sys.stderr.write(f"[{snakemake.rule}] {about}\n")  # in one piece, since jobs share the terminal
+        try:
+            _call(function, wildcards, snakemake)
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except _Terminated:
+            _fail(log, "the job was stopped from outside: by you, or by SLURM for its time, its memory or another job")
+        except Exception as error:
+            message = explain(error)
+            if message and snakemake.rule in _NAMING_NO_FILE:
+                message = f"{wildcards.get('dataset', about)}: {message}"
+            _fail(log, message or traceback.format_exc().rstrip())
+
+
+def _call(function: str, wildcards: dict[str, str], snakemake: Any) -> None:
+    parameters = dict(snakemake.params.items())
+    code = parameters.get("code")
+    if code:
+        code.require_unchanged()
+    stage = resolve_name(function)
+    files = {name: _paths(value) for name, value in (*snakemake.input.items(), *snakemake.output.items())}
+    offered = wildcards | files | parameters | parameters.get("arguments", {})
+    stage(**{name: offered[name] for name in inspect.signature(stage).parameters if name in offered})
+    if code:
+        code.require_unchanged()
+
+
+def _paths(value: str | list[str]) -> Path | list[Path]:
+    return Path(value) if isinstance(value, str) else list(map(Path, value))
+
+
+def _fail(log: TextIO, message: str) -> None:
+    """The run shows the message once, at its end."""
+    try:
+        print(f"\n\n{ERROR}{message}", file=log, flush=True)
+    except OSError:  # the disk is full
+        print(f"{ERROR}{message}", file=sys.stderr)
+    sys.exit(1)
+
+
+class _Terminated(BaseException):
+    """SLURM ends a job with SIGTERM. As an exception, it lets finished work be written out."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
+
+
+class _Tee:
+    """Standard error, copied to the log."""
+
+    def __init__(self, terminal: TextIO, log: TextIO) -> None:
+        self._terminal = terminal
+        self._log = log
+
+    def write(self, text: str) -> int:
+        with suppress(OSError, ValueError):  # a full disk, or a library that writes after the job's end
+            self._log.write(text)
+            self._log.flush()
+        return self._terminal.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._terminal, name)
+
+
+@contextmanager
+def _logging_to(file: Path) -> Iterator[TextIO]:
+    with file.open("w", encoding="utf-8", errors="replace") as log, redirect_stderr(_Tee(sys.stderr, log)):
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, _terminate)
+            faulthandler.enable(log)  # a crash inside a library
+        yield log

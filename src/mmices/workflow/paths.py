@@ -1,0 +1,213 @@
+"""Where each file of the pipeline lies. The rules in workflow/rules spell the same paths with wildcards.
+
+A path holds a fingerprint of all that goes into its file: config, code and the user's own files. So a file
+that exists is current, whatever Snakemake remembers.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from mmices.cells import Cell, View, draft_of
+from mmices.config.schema import Config
+from mmices.datasets.sources import Source, image_stamps, locate
+from mmices.download.weights import Kind, pin_file
+from mmices.files import RESULTS, WORK, digest
+from mmices.models.family import family_of
+from mmices.prompts.order import PromptSet
+from mmices.results import GENERATIONS, SCORES, file_stem
+from mmices.selection.configured import Selection, method_of
+from mmices.selection.method import Method, Modality
+from mmices.source import FINGERPRINT_DIGITS
+from mmices.workflow.code import StageCode
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+BATCHES = WORK / "batches"
+LOGGED = WORK / "logged"
+SCENES = WORK / "downloads" / "scenes.list"
+
+
+def _remembered(method: Function) -> Function:
+    """Caches a method's results on its instance."""
+
+    @wraps(method)
+    def lookup(self: Any, *arguments: Any) -> Any:
+        memory = self.__dict__.setdefault(f"_{method.__name__}_results", {})
+        if arguments not in memory:
+            memory[arguments] = method(self, *arguments)
+        return memory[arguments]
+
+    return cast(Function, lookup)
+
+
+def encoders_of(cell: Cell) -> dict[Modality, str]:
+    encoders: dict[Modality, str | None] = {"image": cell.image_encoder, "text": cell.text_encoder}
+    return {modality: encoder for modality, encoder in encoders.items() if encoder}
+
+
+class Paths:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.code = StageCode(config)
+        # The way back from a rule's wildcards: the cell, view, model or weights that each fingerprint was made for.
+        self.owners: dict[str, Any] = {}
+        self._image_stamps = cache(image_stamps)
+
+    def fingerprint(self, owner: object, *ingredients: object) -> str:
+        fingerprint = digest(*ingredients)[:FINGERPRINT_DIGITS]
+        self.owners.setdefault(fingerprint, owner)
+        return fingerprint
+
+    # Downloads
+
+    @_remembered
+    def source(self, view: View) -> Source:
+        return locate(self.config.datasets, self.config.downloads, view, self._image_stamps)
+
+    def download(self, archive: str) -> Path:
+        downloads = self.config.downloads
+        fingerprint = self.fingerprint(archive, archive, downloads.folder, downloads.archives[archive].into)
+        return WORK / "downloads" / f"{_slug(archive)}.{fingerprint}.txt"
+
+    def downloads(self, view: View) -> list[Path]:
+        source = self.source(view)
+        return [SCENES] if source.dataset.layout == "scenes" else list(map(self.download, source.archives))
+
+    @_remembered
+    def pin(self, location: str, kind: Kind) -> Path:
+        return pin_file(location, kind)
+
+    @_remembered
+    def weights(self, location: str, kind: Kind) -> Path:
+        fingerprint = self.fingerprint((location, kind), self.pin(location, kind))
+        return WORK / "weights" / f"{_slug(location)}.{fingerprint}.json"
+
+    def encoder(self, cell: Cell, modality: Modality) -> tuple[str, Kind]:
+        return encoders_of(cell)[modality], "clip" if modality == "image" else "folder"
+
+    def environment(self, requirements: str) -> Path:
+        return WORK / "environments" / f"{Path(requirements).stem}.txt"
+
+    # Examples, features and selections
+
+    @_remembered
+    def examples(self, view: View) -> Path:
+        source = self.source(view)
+        options = source.dataset.model_dump(exclude={"metric", "size", "image_url"})
+        fingerprint = self.fingerprint(view, self.code.examples.digest, view.name, options, source.version)
+        return WORK / "examples" / f"{view.name}.{fingerprint}.parquet"
+
+    def features(self, cell: Cell, modality: Modality) -> Path:
+        encoder = self.weights(*self.encoder(cell, modality))
+        name = f"{modality}.{encoder.stem}.{self.code.features.digest}.npy"
+        return WORK / "features" / self.examples(cell.view).stem / name
+
+    def draft_features(self, cell: Cell) -> Path | None:
+        if (draft := draft_of(cell)) is None:
+            return None
+        drafts = self.drafts(draft).relative_to(WORK / "drafts").with_suffix("")
+        return WORK / "draft-features" / drafts / self.features(cell, "text").name.removeprefix("text.")
+
+    def all_features(self, cell: Cell) -> dict[str, Path]:
+        found = {f"{modality}_features": self.features(cell, modality) for modality in encoders_of(cell)}
+        if drafted := self.draft_features(cell):
+            found["draft_features"] = drafted
+        return found
+
+    def method(self, cell: Cell) -> Method:
+        return method_of(self.config.methods[cell.method])
+
+    def choice(self, cell: Cell, shots: int) -> Selection:
+        """What the selection stage is asked for."""
+        seed = cell.seed if self.method(cell).seeded else None
+        return Selection(cell.method, self.config.methods[cell.method], shots, cell.one_per_image, cell.k, seed)
+
+    @_remembered
+    def ranking(self, cell: Cell) -> str:
+        """Equal for cells that take prefixes of one ranking. A user's function may choose anew for each shot count."""
+        options = self.config.methods[cell.method]
+        choice = self.choice(cell, cell.demonstrations if options.function else 0)
+        return self.fingerprint(
+            cell,
+            self.code.selection(cell.method).digest,
+            cell.method,
+            options.model_dump(exclude={"order", "one_per_image"}),
+            [choice.shots, choice.one_per_image, choice.k, choice.seed],
+            self.examples(cell.view),
+            self.all_features(cell),
+        )
+
+    def selection(self, cell: Cell, shots: int) -> Path:
+        name = f"k-{cell.k or 'all'}.{shots}-shot.{self.ranking(cell)}.npy"
+        return WORK / "selections" / cell.view.name / cell.method / name
+
+    # Prompts and answers
+
+    @_remembered
+    def _prompts(self, cell: Cell) -> str:
+        return self.fingerprint(cell, self.code.prompts.digest, self.ranking(cell), cell.setting, cell.seed)
+
+    def prompt_set(self, cell: Cell, shots: int | None = None) -> PromptSet:
+        """From a file of `shots` demonstrations a query, by default just as many as the cell shows."""
+        name = f"{cell.setting}.{shots or cell.demonstrations}-shot.{self._prompts(cell)}.parquet"
+        file = WORK / "prompts" / cell.view.name / cell.method / name
+        return PromptSet(file, cell.demonstrations, cell.shots > 0, cell.order or self.method(cell).order, cell.seed)
+
+    @_remembered
+    def model(self, name: str) -> Path:
+        options = self.config.models[name]
+        weights = [self.weights(*location) for location in family_of(options).locations(options).values()]
+        settings = options.model_dump(exclude={"billions"})
+        fingerprint = self.fingerprint(name, self.code.inference(name).digest, name, settings, weights)
+        return WORK / "models" / f"{name}.{fingerprint}.json"
+
+    @_remembered
+    def answers(self, cell: Cell) -> str:
+        return self.fingerprint(cell, self.model(cell.model), cell.name, self.prompt_set(cell))
+
+    def batch(self, model: str, view: View, name: str) -> Path:
+        return BATCHES / model / view.name / f"{name}.json"
+
+    @_remembered
+    def drafts(self, draft: Cell) -> Path:
+        fingerprint = self.fingerprint(draft, self.code.drafts.digest, self.answers(draft))
+        return WORK / "drafts" / draft.model / draft.view.name / f"{draft.shots}-shot.{fingerprint}.json"
+
+    # Results
+
+    @_remembered
+    def metric(self, view: View) -> Path:
+        named = self.config.datasets[view.dataset].metric
+        fingerprint = self.fingerprint(view, self.code.scores.digest, self.examples(view), named)
+        return WORK / "metrics" / f"{view.name}.{fingerprint}.json"
+
+    @_remembered
+    def scores(self, cell: Cell) -> Path:
+        fingerprint = self.fingerprint(cell, self.answers(cell), self.metric(cell.view))
+        return SCORES / f"{file_stem(cell)}.{fingerprint}.parquet"
+
+    def generations(self, cell: Cell) -> Path:
+        return GENERATIONS / self.scores(cell).name
+
+    def is_scored(self, cell: Cell) -> bool:
+        return self.scores(cell).exists() and self.generations(cell).exists()
+
+    @_remembered
+    def probe(self, cell: Cell) -> Path:
+        code = self.code.probe(cell.model).digest
+        fingerprint = self.fingerprint(cell, code, self.answers(cell), self.config.paper.probe_queries)
+        return RESULTS / "probes" / cell.model / f"{cell.view.name}.{fingerprint}.json"
+
+    def findings(self, purpose: str, model: str) -> Path:
+        """Of `verify` or `adopt`."""
+        return RESULTS / purpose / f"{model}.json"
+
+    def logged(self, model: str) -> Path:
+        return LOGGED / f"{model}.json"
+
+
+def _slug(location: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", "/".join(Path(location).parts[-2:]))[-60:].strip("-") or "local"

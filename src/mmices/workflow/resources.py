@@ -1,0 +1,68 @@
+"""What a GPU job asks of SLURM."""
+
+import os
+from collections.abc import Callable
+from math import ceil
+from typing import Any
+
+from mmices.workflow import estimates
+from mmices.workflow.lookup import Lookup, NodeLookup, Wildcards
+
+_STARTUP_MINUTES = 20  # loading weights from a busy file system
+_MARGIN = 3
+
+
+def _minutes(find: Lookup, rule: str, wildcards: Wildcards) -> float:
+    paths = find.plan.paths
+    if rule == "extract_features":
+        return estimates.feature_minutes(find.source(wildcards).size, wildcards.modality)
+    if rule == "extract_draft_features":
+        return estimates.feature_minutes(paths.source(find.view(wildcards)).size, "draft")
+    if rule == "encode_images":
+        return estimates.encoding_minutes(paths, find.batch(wildcards).cells)
+    if rule == "infer":
+        batch = find.batch(wildcards)
+        minutes = estimates.inference_minutes(paths, batch.cells) / len(batch.shards)
+        return minutes if batch.images else minutes + estimates.encoding_minutes(paths, batch.cells)
+    if rule == "probe_model":
+        cells = [find.owner(wildcards)]
+        return estimates.inference_minutes(paths, cells) + estimates.encoding_minutes(paths, cells)
+    return estimates.sample_minutes(paths.config, "verify" if rule == "compare_engines" else "adopt")
+
+
+def _memory_mb(find: Lookup, rule: str, wildcards: Wildcards) -> int:
+    if rule.startswith("extract_"):
+        return estimates.memory_mb(None)
+    engines = 2 if rule == "compare_engines" else 1
+    return engines * estimates.memory_mb(find.model_options(wildcards))
+
+
+def gpu_resources(find: Lookup | NodeLookup, rule: str) -> dict[str, Any]:
+    """Time and memory grow with each attempt."""
+    one_gpu = {"gpu": 1, "tasks": 0}  # with any other count of tasks, SLURM may start the script once per GPU
+    if isinstance(find, NodeLookup):
+        return one_gpu | {"cpus_per_task": granted_cpus()}
+
+    def configured(key: str) -> Callable[[Wildcards], Any]:
+        return lambda wildcards: getattr(find.plan.config.slurm, key)
+
+    def memory(wildcards: Wildcards, attempt: int) -> int:
+        return _memory_mb(find, rule, wildcards) * (attempt + 1) // 2
+
+    def runtime(wildcards: Wildcards, attempt: int) -> int:
+        minutes = ceil(_STARTUP_MINUTES + _MARGIN * _minutes(find, rule, wildcards))
+        return min(find.plan.config.slurm.max_minutes, attempt * minutes)
+
+    return one_gpu | {
+        "gpu_model": configured("gpu_type"),
+        "slurm_partition": configured("partition"),
+        "slurm_account": configured("account"),
+        "cpus_per_task": configured("cpus"),
+        "mem_mb": memory,
+        "runtime": runtime,
+    }
+
+
+def granted_cpus() -> int:
+    """On a node: all that SLURM gave the job, which the submitting host's core count must not cap."""
+    return int(os.environ.get("SLURM_CPUS_PER_TASK", 1))

@@ -1,0 +1,3 @@
+from mmices.workflow.job import run
+
+run("mmices.metrics.scoring:check_metric", snakemake)

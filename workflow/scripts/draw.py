@@ -1,0 +1,3 @@
+from mmices.workflow.job import run
+
+run("mmices.reporting.stage:draw", snakemake)

@@ -1,0 +1,3 @@
+from mmices.workflow.job import run
+
+run("mmices.features.stage:extract_draft_features", snakemake)

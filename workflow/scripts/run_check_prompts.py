@@ -1,4 +1,0 @@
-from mmices.inference.preparation import check_prompts
-from mmices.workflow.jobs import perform
-
-perform(check_prompts, snakemake)

@@ -1,4 +1,0 @@
-from mmices.reporting.stage import draw
-from mmices.workflow.jobs import perform
-
-perform(draw, snakemake)

@@ -1,4 +1,0 @@
-from mmices.inference.probe import probe
-from mmices.workflow.jobs import perform
-
-perform(probe, snakemake)

@@ -1,0 +1,3 @@
+from mmices.workflow.job import run
+
+run("mmices.metrics.stage:score_cell", snakemake)

@@ -1,0 +1,3 @@
+from mmices.workflow.job import run
+
+run("mmices.inference.drafts:write_drafts", snakemake)
