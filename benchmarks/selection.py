@@ -33,7 +33,7 @@ def problem() -> Problem:
         for kind in ("image", "text")
     }
     return Problem(
-        Pool(spaces["image"].rows, list(map(str, range(QUERIES))), [np.empty(0, np.int64)] * QUERIES), 32, spaces
+        Pool(spaces["image"].rows, list(map(str, range(QUERIES))), [np.empty(0, np.int64)] * QUERIES), 32, spaces, 200
     )
 
 
@@ -67,8 +67,7 @@ def run(options: Namespace) -> None:
 
     for method, target in TARGETS.items():
         ours = seconds(lambda method=method: METHODS[method].choose(task), 1 if method == "text" else 2)
-        memory = process(
-            sys.executable, "-c", f"from benchmarks.selection import *; METHODS['{method}'].choose(problem())"
-        )[1]
+        code = f"from benchmarks.selection import *; METHODS['{method}'].choose(problem())"
+        memory = process(sys.executable, "-c", code)[1]
         baseline = seconds(lambda method=method: authors(method)) * QUERIES / 64
         ratio(method, ours, baseline, target, f"[{memory:.1f} GB; the baseline ran 64 queries and is scaled]")

@@ -12,7 +12,7 @@ import pytest
 
 from mmices.errors import InputError
 from tests.needs import ROOT
-from tests.project import GPU_RULES, stored_predictions, table
+from tests.project import stored_predictions, table
 
 PIPELINE = [
     "read_dataset",
@@ -207,5 +207,6 @@ def test_the_manual_shows_the_rule_graph_that_snakemake_draws(project, capsys):
     names = dict(re.findall(r"(?s)<title>(\d+)</title>.*?<text[^>]*>(\w+)</text>", drawn))
     shown = {(names[start], names[end]) for start, end in re.findall(r"<title>(\d+)&#45;&gt;(\d+)</title>", drawn)}
     project.config = {}
-    assert shown == edges(printed(project, capsys, "--rulegraph", target="table22"))
-    assert GPU_RULES & set(names.values())
+    now = edges(printed(project, capsys, "--rulegraph", target="table21"))
+    assert shown <= now  # the picture leaves out the edges that others imply
+    assert set(names.values()) == {rule for edge in now for rule in edge}
