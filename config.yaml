@@ -77,6 +77,7 @@ datasets:
     metric: cider
     splits: dataset_coco.json
     references: annotations/captions_val2014.json
+    protocol: paper
     as_stored: true
     archives: [caption_datasets.zip, annotations_trainval2014.zip]
     image_archives: [train2014.zip, val2014.zip]
@@ -95,6 +96,7 @@ datasets:
       image: "val2014/COCO_val2014_{image_id:012d}.jpg"
     karpathy_filter: true
     images_of: coco
+    protocol: paper
     as_stored: true
     archives:
       - v2_Questions_Train_mscoco.zip
@@ -114,6 +116,7 @@ datasets:
       annotations: mscoco_val2014_annotations.json
       image: "val2014/COCO_val2014_{image_id:012d}.jpg"
     images_of: coco
+    protocol: paper
     as_stored: true
     archives:
       - OpenEnded_mscoco_train2014_questions.json.zip
@@ -123,9 +126,10 @@ datasets:
     size: {support: 9009, queries: 5046, images: 14031}
   gqa:
     layout: gqa
-    metric: exact
+    metric: gqa
     support: train_balanced_questions.json
     queries: testdev_balanced_questions.json
+    protocol: paper
     as_stored: true
     archives: [questions1.2.zip]
     image_archives: [images.zip]

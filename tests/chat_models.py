@@ -1,5 +1,7 @@
 """Tiny image-text models with random weights, saved as transformers saves the real ones."""
 
+from itertools import pairwise
+
 import torch
 import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
@@ -24,11 +26,12 @@ _SPECIAL = ["<s>", "<pad>", "<end_of_utterance>", "<image>", "<fake_token_around
 _QWEN = ["<|vision_start|>", "<|image_pad|>", "<|vision_end|>", "<|video_pad|>"]
 
 
-def _tokenizer(start):
+def _tokenizer(start, pieces=()):
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     backend = Tokenizer(models.BPE({piece: number for number, piece in enumerate(alphabet)}, []))
     backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     backend.add_special_tokens(_SPECIAL + _QWEN)
+    backend.add_tokens(list(pieces))
     if start:
         backend.post_processor = processors.TemplateProcessing(
             single="<s> $A", special_tokens=[("<s>", backend.token_to_id("<s>"))]
@@ -108,3 +111,33 @@ def write_chat_model(kind, folder):
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder
+
+
+def write_parrot(folder, pieces, template=None, special=()):
+    """A LLaVA whose weights make it say `pieces`, one token each, after a prompt that ends in a colon; then it stops.
+
+    Its layers do nothing and its embeddings are one-hot, so its head is a table from each token to the next.
+    """
+    tokenizer = _tokenizer(start=False, pieces=[piece for piece in pieces if piece not in special])
+    tokenizer.add_special_tokens({"extra_special_tokens": list(special)})
+    number = tokenizer.convert_tokens_to_ids
+    width = -(-len(tokenizer) // 8) * 8
+    text = _TEXT | {"hidden_size": width, "num_hidden_layers": 1, "vocab_size": len(tokenizer)}
+    config = hf.LlavaConfig(text_config=text, vision_config=_VISION, image_token_index=number("<image>"))
+    model = hf.AutoModelForImageTextToText.from_config(config)
+    language = model.model.language_model
+    for parameter in (*language.layers.parameters(), model.lm_head.weight):
+        parameter.data.zero_()
+    language.embed_tokens.weight.data = torch.eye(len(tokenizer), width)
+    chain = number([":", *pieces, "<end_of_utterance>"])
+    assert len(set(chain)) == len(chain)
+    for token, following in pairwise(chain):
+        model.lm_head.weight.data[following, token] = 1
+    model.generation_config = hf.GenerationConfig(eos_token_id=chain[-1])
+    model.save_pretrained(folder)
+    images = hf.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size={"height": 32, "width": 32})
+    options = {"patch_size": 8, "vision_feature_select_strategy": "default", "num_additional_image_tokens": 1}
+    hf.LlavaProcessor(images, tokenizer, chat_template=template or _template("<image>"), **options).save_pretrained(
+        folder
+    )
+    return {"family": "transformers", "path": str(folder), "dtype": "float32"}

@@ -14,7 +14,7 @@ from mmices.engine.run import Batch, generate, in_order
 from mmices.models.family import families
 from mmices.models.model import Model
 from mmices.picture import identify
-from mmices.prompts.prompt import Prompt, PromptExample
+from mmices.prompts.prompt import Prompt, PromptExample, Protocol
 
 GOLDENS = Path(__file__).parent / "data" / "goldens"
 CASES = json.loads((GOLDENS / "cases.json").read_text())["cases"]
@@ -59,7 +59,9 @@ def prompt(case):
             case["id"], images, entry.get("question", ""), entry.get("answer", entry.get("caption", ""))
         )
 
-    return Prompt(case["task"], tuple(map(shown, case["demos"])), shown(case["query"]))
+    return Prompt(
+        case["task"], tuple(map(shown, case["demos"])), shown(case["query"]), protocol=Protocol(is_papers=True)
+    )
 
 
 def requests(model):

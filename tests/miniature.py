@@ -1,4 +1,4 @@
-"""The whole paper in miniature: the sample data as archives, and the goldens in place of the seven models."""
+"""The whole paper in miniature: the sample data as archives, and the goldens in place of its models."""
 
 import hashlib
 import json
@@ -12,9 +12,7 @@ from tests.needs import ROOT, outside_data
 
 STAND_INS = {
     "of-3b": "of3b",
-    "of-3b-i": "of3b",
     "of-4b": "of4b",
-    "of-4b-i": "of4b",
     "of-9b": "of9b",
     "idefics-9b": "idefics",
     "idefics-9b-i": "idefics-instruct",
@@ -61,7 +59,8 @@ def write_config(folder: Path, mirror, checksums, text_encoder):
         "models": {name: spec(golden) for name, golden in STAND_INS.items()},
         "datasets": {"vqav2": {"karpathy_filter": False}},
         "paper": {
-            "shots": [0, 2, 4],
+            "models": list(STAND_INS),
+            "shots": [0, 4],
             "seeds": [0, 1],
             "k": 20,
             "k_ablation": [10, 20],

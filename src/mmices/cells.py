@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-ZERO_SHOT_DEMONSTRATIONS = 2
-
 Order = Literal["nearest-first", "nearest-last", "shuffled"]
 
 
@@ -43,10 +41,12 @@ class Cell:
     draft_shots: int | None = None
     image_encoder: str | None = None
     text_encoder: str | None = None
+    zero_shot_demonstrations: int | None = None  # shown without images
+    own_image: bool = False  # whether a query's own image may be its demonstration
 
     @property
     def demonstrations(self) -> int:
-        return self.shots or ZERO_SHOT_DEMONSTRATIONS
+        return self.shots or self.zero_shot_demonstrations or 0
 
     @property
     def variant(self) -> str:
@@ -56,6 +56,7 @@ class Cell:
             self.draft_shots is not None and f"draft{self.draft_shots}",
             self.order,
             self.one_per_image and "one-per-image",
+            self.own_image and "own-image",
         ]
         return "+".join([self.method, *(option for option in options if option)])
 
@@ -68,4 +69,8 @@ class Cell:
 
 def draft_of(cell: Cell) -> Cell | None:
     """The cell whose captions stand in for the query text that captioning lacks."""
-    return None if cell.draft_shots is None else Cell(cell.model, cell.view, "random", cell.draft_shots, seed=0)
+    if cell.draft_shots is None:
+        return None
+    imageless = None if cell.draft_shots else cell.zero_shot_demonstrations
+    seed = 0 if cell.draft_shots or imageless else None
+    return Cell(cell.model, cell.view, "random", cell.draft_shots, seed=seed, zero_shot_demonstrations=imageless)

@@ -98,8 +98,9 @@ def predictions(
 
 @app.command()
 def generate(
-    prompts: Annotated[Path, typer.Argument(help="Rows of id, prompt, images and max_new_tokens.")],
+    prompts: Annotated[Path, typer.Argument(help="Rows of id, prompt or messages, images and max_new_tokens.")],
     model: Annotated[str, typer.Option(help="A model's name in the config.")],
+    raw: Annotated[bool, typer.Option("--raw", help="Let a chat model continue text without its template.")] = False,
     configfile: ConfigFiles = None,
 ) -> None:
     """Answer your own prompts. Prints JSON lines of id, text and tokens."""
@@ -111,7 +112,7 @@ def generate(
         raise InputError(f"no model is named '{model}'; {suggestion(model, models)}")
     if not isinstance(options := models[model], LocalOptions):
         raise InputError(f"'{model}' answers from an experiment's demonstrations and cannot continue a text")
-    _print_lines(generate_file(prompts, model, options))
+    _print_lines(generate_file(prompts, model, options, raw))
 
 
 @app.command()

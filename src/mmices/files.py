@@ -58,12 +58,17 @@ def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:
         partial.write_text(text, encoding=encoding, newline="")
 
 
+def not_utf8(path: Path, line: int) -> InputError:
+    return InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).")
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).") from None
+        raise not_utf8(path, error.object.count(b"\n", 0, error.start) + 1) from None
+    except MemoryError:
+        raise InputError(f"{path} does not fit into memory") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 
@@ -73,6 +78,10 @@ def read_json(path: Path, **options: Any) -> Any:
         return json.loads(read_text(path), **options)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply") from None
+    except MemoryError:
+        raise InputError(f"{path} does not fit into memory") from None
 
 
 @contextmanager

@@ -1,23 +1,27 @@
-"""Rows of a user's JSONL, CSV or Parquet file, with every value kept as the text it was written as."""
+"""Rows of a user's JSON, JSONL, CSV or Parquet file, with every value kept as the text it was written as."""
 
 import ast
 import csv
 import io
 import json
+import re
+import tokenize
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from mmices.errors import InputError
-from mmices.files import read_text
+from mmices.files import not_utf8, read_json
 
 MAX_ROW_CHARACTERS = 1_000_000
-_json = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
+_AS_WRITTEN: dict[str, Any] = {"parse_int": str, "parse_float": str, "parse_constant": lambda _: None}
+_json = json.JSONDecoder(**_AS_WRITTEN).decode
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _PLURALS = {"answer": "answers", "caption": "captions"}
 
 
@@ -27,6 +31,11 @@ class Record:
 
     place: str
     fields: dict[str, Any]
+    is_flat: bool = False  # from a CSV file, whose cells can hold a list only as text
+
+    def has(self, column: str) -> bool:
+        value = self.fields.get(column)
+        return bool(value.strip()) if isinstance(value, str) else value not in (None, [])
 
     def verbatim(self, column: str) -> str:
         """The value exactly as written, possibly empty."""
@@ -38,32 +47,40 @@ class Record:
         return text
 
     def texts(self, column: str) -> list[str]:
-        """A list that has some text in it."""
-        texts = [_tidy(text) for text in self.items(column)]
-        if not any(texts):
+        """The items of a list that are not empty; there must be one."""
+        texts = list(filter(None, map(_tidy, self.items(column))))
+        if not texts:
             raise InputError(f"{self.place}: '{column}' is empty")
         return texts
 
     def items(self, column: str) -> list[str]:
-        """A list, which a table's cell may spell as JSON or Python; one value serves for a list of one."""
-        value = self.fields.get(column)
-        if isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] == "[]":
-            value = self._parse_list(column, value.strip())
+        """A list; one value serves for a list of one. An item may be a record such as {"answer": "a"}."""
+        value = self.structure(column)
         if value is None or value == "":
             return []
-        return [self._scalar(column, item) for item in (value if isinstance(value, list) else [value])]
+        singular = column.removesuffix("s")
+        items = value if isinstance(value, list) else [value]
+        return [self._scalar(column, item.get(singular, item) if isinstance(item, dict) else item) for item in items]
+
+    def structure(self, column: str) -> Any:
+        """The value, with a list that a CSV cell spells as JSON or Python parsed."""
+        value = self.fields.get(column)
+        if self.is_flat and isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] == "[]":
+            return self._parse_list(column, value.strip())
+        return value
 
     def path(self, text: str) -> str:
         return text.strip().replace("\\", "/")
 
     def _parse_list(self, column: str, text: str) -> Any:
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             return _json(text)
-        with suppress(ValueError, SyntaxError):
-            items = ast.parse(text, mode="eval").body
-            # Python would read numpy's ['a' 'b'] as the one string 'ab'.
-            if isinstance(items, ast.List) and (len(items.elts) > 1 or not ("' '" in text or '" "' in text)):
-                return ast.literal_eval(items)
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError, tokenize.TokenError):
+            tokens = tokenize.generate_tokens(io.StringIO(text).readline)
+            kinds = [token.type for token in tokens if token.type != tokenize.NL]
+            # NumPy writes its lists without commas, and Python would read ['a' 'b'] as the one string 'ab'.
+            if (tokenize.STRING, tokenize.STRING) not in pairwise(kinds):
+                return ast.literal_eval(text)
         raise InputError(f'{self.place}: \'{column}\' looks like a list but is not one; write it as ["a", "b"]')
 
     def _scalar(self, column: str, value: Any) -> str:
@@ -71,20 +88,23 @@ class Record:
             raise InputError(f"{self.place}: '{column}' has no value")
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             raise InputError(f"{self.place}: '{column}' must be text, not {str(value)[:40]}")
+        if isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
+            raise InputError(f"{self.place}: '{column}' has half of a character, such as a cut emoji")
         return str(value)
 
 
 def read_records(path: Path, required: Sequence[str]) -> list[Record]:
     """The rows that are not blank. Column names ignore case and outer spaces."""
     suffix = path.suffix.lower()
+    is_flat = suffix in (".csv", ".tsv", ".txt")
     if suffix in (".jsonl", ".ndjson", ".json"):
-        rows = _json_lines(path)
-    elif suffix in (".csv", ".tsv", ".txt"):
+        rows = _json_array(path) if _first_character(path) == "[" else _json_lines(path)
+    elif is_flat:
         rows = _table(path, required)
     elif suffix == ".parquet":
         rows = _parquet(path)
     else:
-        raise InputError(f"{path}: expected a .jsonl, .csv, .tsv or .parquet file")
+        raise InputError(f"{path}: expected a .jsonl, .json, .csv, .tsv or .parquet file")
     records = []
     for place, names, values in rows:
         fields = dict(zip(names, values, strict=True))
@@ -92,7 +112,7 @@ def read_records(path: Path, required: Sequence[str]) -> list[Record]:
             if names.count(column) != 1:
                 problem = "stands twice" if column in fields else "is missing"
                 raise InputError(f"{place}: '{column}' {problem}; found {', '.join(names)}")
-        records.append(Record(place, fields))
+        records.append(Record(place, fields, is_flat))
     if not records:
         raise InputError(f"{path} has no rows")
     return records
@@ -121,34 +141,64 @@ def _columns(*names: str) -> list[str]:
     return [name if _PLURALS.get(name) in lowered else _PLURALS.get(name, name) for name in lowered]
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _first_character(path: Path) -> str:
+    with _opened(path) as file:
+        return file.read(4096).lstrip()[:1]
+
+
+def _lines(path: Path) -> Iterator[str]:
+    """One at a time, so that a file without line ends cannot fill the memory."""
+    with _opened(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), ""), 1):
+            if len(line) > MAX_ROW_CHARACTERS:
+                raise InputError(f"{path}, line {number}: longer than the limit of {MAX_ROW_CHARACTERS:,} characters")
+            if not line.isascii() and _UNDECODED.search(line):
+                raise not_utf8(path, number)
+            yield line
+
+
+def _json_array(path: Path) -> _Rows:
+    for number, row in enumerate(read_json(path, **_AS_WRITTEN), 1):
+        place = f"{path}, item {number}"
+        if not isinstance(row, dict):
+            raise InputError(f"{place}: expected an object")
+        yield place, _columns(*row), list(row.values())
+
+
 def _json_lines(path: Path) -> _Rows:
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(_lines(path), 1):
         place = f"{path}, line {number}"
-        if len(line) > MAX_ROW_CHARACTERS:
-            raise InputError(f"{place}: longer than the limit of {MAX_ROW_CHARACTERS:,} characters")
         if not line.strip():
             continue
         try:
             row = _json(line)
         except json.JSONDecodeError as error:
             raise InputError(f"{place}: not one JSON object on one line ({error.msg}, column {error.colno})") from None
+        except RecursionError:
+            raise InputError(f"{place}: nested too deeply") from None
         if not isinstance(row, dict):
             raise InputError(f"{place}: expected one JSON object per line")
         yield place, _columns(*row), list(row.values())
 
 
 def _table(path: Path, required: Sequence[str]) -> _Rows:
-    text = read_text(path)
     csv.field_size_limit(MAX_ROW_CHARACTERS)
-    header_line, separator = _find_header(path, text, required)
-    reader = csv.reader(islice(io.StringIO(text), header_line, None), delimiter=separator, skipinitialspace=True)
+    header_line, separator = _find_header(path, required)
+    lines = islice(_lines(path), header_line, None)
     start = line = header_line + 1
     try:
-        names = _columns(*next(reader))
+        names = _columns(*next(csv.reader([next(lines)], delimiter=separator, skipinitialspace=True)))
         width = max(position for position, name in enumerate(names, 1) if name)
-        reader = csv.reader(
-            islice(io.StringIO(text), start, None), delimiter=separator, skipinitialspace=True, strict=True
-        )
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         line = start + 1
         for cells in reader:
             place = f"{path}, line {line}"
@@ -162,10 +212,10 @@ def _table(path: Path, required: Sequence[str]) -> _Rows:
         raise InputError(f"{path}, line {line}: {error}; is a quote left open?") from None
 
 
-def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[int, str]:
+def _find_header(path: Path, required: Sequence[str]) -> tuple[int, str]:
     """The line that names the required columns, which may follow a title, and the separator that it uses."""
     missing = list(required)
-    for number, line in enumerate(islice(io.StringIO(text), 20)):
+    for number, line in enumerate(islice(_lines(path), 20)):
         for separator in ",;\t|":
             names = _columns(*(cell.strip('" \n') for cell in line.split(separator)))
             missing = min(missing, [column for column in required if column not in names], key=len)
@@ -183,6 +233,30 @@ def _parquet(path: Path) -> _Rows:
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path}: {error}") from None
     names = _columns(*table.column_names)
-    for number, values in enumerate(zip(*(column.to_pylist() for column in table.columns), strict=True), 1):
+    features = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    columns = [_values(table[number], features.get(name)) for number, name in enumerate(table.column_names)]
+    for number, values in enumerate(zip(*columns, strict=True), 1):
         if any(value is not None for value in values):
             yield f"{path}, row {number}", names, values
+
+
+def _values(column: Any, feature: Any) -> list[Any]:
+    """A Parquet column as a person reads it. `feature` is what Hugging Face's metadata says of it."""
+    import pyarrow as pa
+
+    while isinstance(feature, list) or "feature" in (feature or {}):  # a list of something
+        feature = feature[0] if isinstance(feature, list) else feature["feature"]
+    is_list = hasattr(column.type, "value_field")
+    is_float = pa.types.is_floating(column.type.value_type if is_list else column.type)
+    written: dict[Any, str | None]
+    if is_float:  # Arrow writes 2.0 as 2, and a float32 with no more digits than it has
+        column = column.cast(pa.large_list(pa.string()) if is_list else pa.string())
+        written = {"nan": None}
+    elif feature and feature.get("_type") == "ClassLabel":
+        written = {-1: None, **dict(enumerate(feature["names"]))}
+    else:
+        return column.to_pylist()
+    return [
+        [written.get(item, item) for item in value] if isinstance(value, list) else written.get(value, value)
+        for value in column.to_pylist()
+    ]

@@ -14,7 +14,7 @@ from mmices.files import CACHE, RESULTS, atomic, reading
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# Format 2 adds `log_probabilities` to the store, and lists the images of each example in a sampled prompt.
+# Format 2 adds `log_probabilities` and `truncated`, and lists the images of each example in a sampled prompt.
 FORMAT = 2
 GENERATIONS = RESULTS / "generations"
 SCORES = RESULTS / "scores"

@@ -145,7 +145,7 @@ def _canonical(node: object, imports: list[tuple[int, str]], in_message: bool = 
     elif isinstance(node, ast.ImportFrom):
         prefix = f"{node.module}." if node.module else ""
         imports += [(node.level, prefix + alias.name) for alias in node.names]
-    elif isinstance(node, ast.Raise) or (isinstance(node, ast.Call) and _is_name(node.func, "print")):
+    elif isinstance(node, ast.Raise) or (isinstance(node, ast.Call) and _is_name(node.func, "print", "InputError")):
         in_message = True
     elif in_message and (isinstance(node, ast.JoinedStr) or _is_text(node)):
         return "message"
@@ -166,8 +166,8 @@ def _has_no_effect(node: object) -> bool:
     return isinstance(node, ast.Expr) and _is_text(node.value)
 
 
-def _is_name(node: ast.AST, name: str) -> bool:
-    return isinstance(node, ast.Name) and node.id == name
+def _is_name(node: ast.AST, *names: str) -> bool:
+    return isinstance(node, ast.Name) and node.id in names
 
 
 def _is_text(node: ast.AST) -> bool:

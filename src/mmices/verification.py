@@ -21,7 +21,7 @@ from mmices.inference.sampling import read_sample
 from mmices.metrics.scoring import Scoring
 from mmices.models.model import Model
 from mmices.prompts.prompt import Prompt
-from mmices.tasks import TASKS
+from mmices.store.precision import with_pinned_precision
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,10 @@ def _timed(model: Model, engine_name: str, prompts: list[Prompt]) -> tuple[list[
         return in_order(engine.generate(requests, tokens, decoding)), time.perf_counter() - start
 
 
+def _answer(model: Model, prompt: Prompt, generation: Generation) -> str:
+    return model.reply_rule(prompt.task, prompt.protocol).clean(model.prompter.decode(generation.tokens)).answer
+
+
 def compare_engines(model: Model, prompts: list[Prompt]) -> tuple[dict[str, Any], list[list[str]]]:
     """The findings, and each engine's answers."""
     fast, fast_seconds = _timed(model, "fast", prompts)
@@ -68,8 +72,7 @@ def compare_engines(model: Model, prompts: list[Prompt]) -> tuple[dict[str, Any]
         and same.count(False) <= max(1, tolerance.different * len(same))
     )
     texts = [
-        [TASKS[prompt.task].cut(model.prompter.decode(one.tokens)) for one, prompt in zip(side, prompts, strict=True)]
-        for side in (fast, reference)
+        [_answer(model, prompt, one) for one, prompt in zip(side, prompts, strict=True)] for side in (fast, reference)
     ]
     findings = {
         "passed": passed,
@@ -91,7 +94,7 @@ def compare_engines(model: Model, prompts: list[Prompt]) -> tuple[dict[str, Any]
 def verify(prompts: Path, findings: Path) -> None:
     """A failure is a finding, not a failed job, since Snakemake would delete the file that shows it."""
     sample = read_sample(prompts)
-    model = Model.load(sample.model)
+    model = with_pinned_precision(Model.load(sample.model))
     if model.obstacle:
         nothing = f"{model.name}: nothing to compare, since only the reference engine supports {model.obstacle}."
         write_text(findings, json.dumps({"passed": True, "summary": nothing}) + "\n")
@@ -102,9 +105,9 @@ def verify(prompts: Path, findings: Path) -> None:
     for dataset in sample.datasets:
         assert dataset.metric
         ids = [prompt.query.id for prompt in dataset.prompts]
-        score = read_record(dataset.metric, Scoring).scorer(ids, dataset.answers)
-        ours, theirs = (fmean(score(list(islice(side, len(ids))))) for side in sides)
-        found["score_gaps"][dataset.name] = ours - theirs
+        ours, theirs = (list(islice(side, len(ids))) for side in sides)
+        if score := read_record(dataset.metric, Scoring).scorer(ids, dataset.answers):
+            found["score_gaps"][dataset.name] = fmean(score(ours)) - fmean(score(theirs))
     found["summary"] = _summary(model.name, found)
     if not found["passed"]:
         sharper = "" if found["dtype"] == "float32" else " With dtype: float32 the test is sharper."
@@ -113,11 +116,12 @@ def verify(prompts: Path, findings: Path) -> None:
 
 
 def _summary(model: str, found: dict[str, Any]) -> str:
+    score_gaps = ", ".join(f"{gap:+.2f} on {view}" for view, gap in found["score_gaps"].items())
     return (
         f"{model}: the engines {'agree' if found['passed'] else 'differ by more than rounding can explain'}. "
         f"On {found['prompts']} prompts in {found['dtype']}, "
         f"{found['equal_answers']:.0f}% of the answers are equal; "
-        f"the score gap is {', '.join(f'{gap:+.2f} on {view}' for view, gap in found['score_gaps'].items())}; "
+        f"the score gap is {score_gaps or 'unknown'}; "
         f"log-probabilities differ by {found['median_log_probability_gap']:.1e} a token at the median; "
         f"the fast engine is {found['speed_ratio']:.1f} times as fast."
     )

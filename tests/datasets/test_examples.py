@@ -130,4 +130,4 @@ def test_a_copy_of_a_support_image_counts_as_overlap(capsys):
     own = dict(zip(examples.queries["id"].to_pylist(), examples.own_image(), strict=True))
     assert [names[row] for row in own["12-0"]] == ["3-0", "3-1"]
     assert not len(own["13-0"])
-    assert "2 of 6 queries have their image in the support set" in capsys.readouterr().err
+    assert "2 of 6 queries have their image, or a copy, in the support set" in capsys.readouterr().err

@@ -50,7 +50,7 @@ def test_the_quickstart_with_real_weights(installed, monkeypatch):
 
 
 def test_the_slurm_profile(installed, project):
-    project.config["slurm"] = {"job_minutes": 1e-3}
+    project.config["slurm"] = {"job_minutes": 2e-4}  # which makes two shards
     project.save()
     with slurm():
         run(

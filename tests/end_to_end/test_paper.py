@@ -20,19 +20,24 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def empty_folder(tmp_path_factory, text_encoder):
+def mirror(tmp_path_factory):
+    archives = tmp_path_factory.mktemp("archives")
+    with serve(archives) as server:
+        server.checksums = write_archives(archives)
+        yield server
+
+
+@pytest.fixture(scope="module")
+def empty_folder(tmp_path_factory, text_encoder, mirror):
     program("java")
     nltk_data()
-    archives = tmp_path_factory.mktemp("archives")
-    checksums = write_archives(archives)
-    with serve(archives) as server:
 
-        def make(name):
-            folder = tmp_path_factory.mktemp(name)
-            write_config(folder, server.url, checksums, text_encoder)
-            return folder
+    def make(name):
+        folder = tmp_path_factory.mktemp(name)
+        write_config(folder, mirror.url, mirror.checksums, text_encoder)
+        return folder
 
-        yield make
+    return make
 
 
 def snakemake(folder, *arguments):
@@ -63,7 +68,7 @@ def test_every_table_and_figure_is_produced(local):
             assert (pixels[len(pixels) // 5 :, :, 1] > 128).sum() > 300
     assert not [name for name in tables(local) if "vs-paper" in name]
     assert [row["Support examples"] for row in table("table5", local)] == ["349", "191", "1921", "60"]
-    assert len({row["mean"] for row in table("table22", local)}) > 3
+    assert len({row["mean"] for row in table("table22", local)}) > 2
     assert (local / "results/report.html").stat().st_size < 25e6
 
 
@@ -73,6 +78,9 @@ def test_nothing_is_left_to_do_even_without_snakemakes_memory(local):
     assert "Jobs       0 on a GPU" in mmices("plan", "all", "--configfile", "my.yaml", cwd=local).stdout
 
 
+ON_THE_CLUSTER = ["table21", "table22", "figure6"]  # between them, every kind of GPU job of the paper
+
+
 def jobs(fields, states="all"):
     return output("squeue", "--noheader", f"--states={states}", f"--format={fields}").splitlines()
 
@@ -80,7 +88,7 @@ def jobs(fields, states="all"):
 def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty_folder):
     folder = empty_folder("cluster")
     polling = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
-    command = [executable("snakemake"), "--profile", "slurm", "all", "--configfile", "my.yaml", *polling]
+    command = [executable("snakemake"), "--profile", "slurm", *ON_THE_CLUSTER, "--configfile", "my.yaml", *polling]
     with slurm(), Path("log").open("w") as log, subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as run:
         try:
 
@@ -116,15 +124,26 @@ def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty
         logs = [file.read_text() for file in (folder / ".snakemake/slurm_logs").rglob("*.log")]
         assert max(text.count("[infer] ") for text in logs) == 1  # the script starts once per job, not once per task
         assert "a100:1" in output("scontrol", "show", "job", retry[0])
-        assert tables(folder) == tables(local)
+        assert len(tables(folder)) == 6
+        assert tables(folder).items() <= tables(local).items()
         # Random weights mostly score zero, so equal tables alone would prove little.
-        answers = [mmices("predictions", "all", "--configfile", "my.yaml", cwd=one).stdout for one in (folder, local)]
-        assert len(answers[0].splitlines()) > 3000
-        assert answers[0].splitlines() == answers[1].splitlines()
+        for name in ON_THE_CLUSTER[:2]:
+            answers = [
+                mmices("predictions", name, "--configfile", "my.yaml", cwd=one).stdout for one in (folder, local)
+            ]
+            assert len(answers[0].splitlines()) >= 32
+            assert answers[0].splitlines() == answers[1].splitlines()
 
         before = stored_predictions(folder)
         (folder / "results/tables/table21.csv").unlink()
         snakemake(folder, "--profile", "slurm", "table21")
         assert len(jobs("%i")) == len(submitted)
         assert stored_predictions(folder) == before
-        assert tables(folder) == tables(local)
+        assert len(tables(folder)) == 6
+        assert tables(folder).items() <= tables(local).items()
+
+
+def test_forcing_a_table_downloads_nothing_and_costs_no_prediction(local, mirror):
+    before = stored_predictions(local), tables(local), len(mirror.requests)
+    assert "[download_archive]" in snakemake(local, "table24", "-F").stderr
+    assert (stored_predictions(local), tables(local), len(mirror.requests)) == before

@@ -12,6 +12,7 @@ import pytest
 
 from mmices.config.loading import load_config
 from mmices.errors import InputError
+from mmices.metrics import stemming
 from mmices.metrics.cider import tokenise
 from mmices.metrics.diagnostics import copy_rates, degenerate
 from mmices.metrics.metrics import METRICS
@@ -106,8 +107,22 @@ def test_okvqa(name, downloads):
 def test_stems(downloads):
     nltk_data()
     rows, stem = stored("okvqa/stemming_pairs.json")["rows"], load_stemmer(downloads)
-    assert [(raw, stem(TASKS["vqa"].cut(raw))) for raw, _, _ in rows] == [(raw, wanted) for raw, _, wanted in rows]
+    assert [(raw, stem(TASKS["vqa"].papers_cut(raw))) for raw, _, _ in rows] == [
+        (raw, wanted) for raw, _, wanted in rows
+    ]
     assert score("okvqa", ["racing"], [["race"] * 10], downloads) == [100]
+
+
+@pytest.mark.slow
+def test_the_table_of_lemmas_is_wordnets():
+    nltk_data()
+    Path("results").mkdir()
+    load_stemmer(load_config().downloads)
+    lemmas = stemming._verb_lemmas()
+    words = {word for word in nltk.corpus.wordnet.words() if word.endswith("ing")} | {"running", "dying", "zzzing"}
+    assert len(words) > 3000
+    assert all(lemmas.get(word, word) == nltk.WordNetLemmatizer().lemmatize(word, "v") for word in words)
+    assert len(list(Path("results/cache/nltk").iterdir())) == 1
 
 
 @pytest.mark.slow
@@ -133,7 +148,7 @@ def test_gqa(name):
     questions, rows = stored("gqa/testdev_balanced_questions.json"), stored(f"gqa/predictions_llava_{name}.json")
     scores = score(
         "exact",
-        [TASKS["vqa"].cut(row["prediction"]) for row in rows],
+        [TASKS["vqa"].papers_cut(row["prediction"]) for row in rows],
         [[questions[row["questionId"]]["answer"]] for row in rows],
     )
     wanted = stored("gqa/expected.json")["cleaned"]

@@ -20,15 +20,17 @@ def compare(runner, asked):
     ours = runner.generate(asked)
     theirs = in_order(reference_engine(runner.model).generate(asked, [], runner.prompter.decoding(experiment=False)))
     assert [one.tokens for one in ours] == [one.tokens for one in theirs]
-    assert [one.log_probability for one in ours] == pytest.approx([one.log_probability for one in theirs], abs=1e-3)
+    if runner.model.options.beams > 1:  # greedy `generate` reports none
+        assert [one.log_probability for one in ours] == pytest.approx([one.log_probability for one in theirs], abs=1e-3)
     return ours
 
 
 @pytest.mark.parametrize(
     ("kind", "tiles"), [("idefics3", False), ("idefics3", True), ("llava", False), ("qwen3_vl", False)]
 )
-def test_tokens_equal_those_of_generate(chat_models, kind, tiles):
-    runner = runner_of(entry(chat_models(kind), tiles=tiles))
+@pytest.mark.parametrize("beams", [1, 3])
+def test_tokens_equal_those_of_generate(chat_models, kind, tiles, beams):
+    runner = runner_of(entry(chat_models(kind), tiles=tiles, beams=beams))
     assert runner.model.engine == "fast"
     asked = [runner.prompter.request(prompt(case)) for case in SOME]
     asked += [Request("", "no image", (), 3), Request("", "ends in one: <image>", (picture("03.png"),), 3)]
@@ -64,7 +66,9 @@ def test_any_other_model_gives_the_tokens_of_generate_and_the_log_says_how(chat_
 
 @pytest.mark.slow
 def test_smolvlm_with_its_real_weights():
-    runner = runner_of({"family": "transformers", "path": "HuggingFaceTB/SmolVLM-256M-Instruct", "dtype": "float32"})
+    runner = runner_of(
+        {"family": "transformers", "path": "HuggingFaceTB/SmolVLM-256M-Instruct", "dtype": "float32", "beams": 3}
+    )
     cases = [case for case in CASES if len(case["demos"]) <= 2]
     asked = [runner.prompter.request(prompt(case)) for case in cases]
     compare(runner, asked)

@@ -79,7 +79,7 @@ def test_caption_settings(project):
 
 def test_order_is_held_equal_on_request_and_dropping_spares_the_nearest(project):
     project.config["models"]["short"] = project.config["models"]["tiny"] | {
-        "context": 50,
+        "context": 77,
         "overflow": "drop-demonstrations",
     }
     project.experiment.update(
@@ -111,4 +111,4 @@ def test_order_is_held_equal_on_request_and_dropping_spares_the_nearest(project)
     ],
 )
 def test_where_an_answer_ends(generation, task, answer):
-    assert TASKS[task].cut(generation) == answer
+    assert TASKS[task].papers_cut(generation) == answer

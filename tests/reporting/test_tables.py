@@ -57,8 +57,13 @@ def test_the_table_holds_the_mean_and_deviation_of_the_predictions(telling):
         "Random",
     )
     assert 0 < float(best["difference_low"]) < float(best["difference"]) == pytest.approx(100 - fmean(seeds), abs=1e-4)
-    assert rows["text", "0"]["mean"] == rows["random", "0"]["mean"]
-    assert rows["text", "0"]["difference"] == ""
+    assert {shots for _, shots in rows} == {"2"}  # a control has no 0-shot score
+
+
+def test_zero_shots_are_one_cell_for_all_methods(project):
+    project.experiment.update(methods=["random", "rices"], shots=[0])
+    assert project.computed_by() == 6
+    assert len({(row["mean"], row["difference"]) for row in table()}) == 1
 
 
 def test_the_best_is_bold_and_unsupported_or_degenerate_results_are_marked(telling):

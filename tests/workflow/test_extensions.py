@@ -57,8 +57,8 @@ class Echo:
         for index, request in enumerate(requests):
             yield [(index, Prediction(self.says + request.text, log_probabilities=[-1, -2]))]
 
-    def is_sound(self, prediction):
-        return True
+    def restore(self, stored):
+        return stored
 
 BACKEND = Backend("echo", "mmices.backends.echo:Echo", on_gpu=False)
 """,
@@ -85,8 +85,8 @@ def test_each_kind_takes_one_file(project, tmp_path_factory, monkeypatch):
     said = project.command("run", "try")
     assert "The last, loud" in said.stdout
     assert "mine: Letters on 6 queries" in said.stdout
-    assert table()[0]["mean"] == str(float(len("oh 2X")))
-    assert '"prediction": "oh 2X"' in project.command("predictions", "try").stdout
+    assert table()[0]["mean"] == str(float(len("oh 3X")))
+    assert '"prediction": "oh 3X"' in project.command("predictions", "try").stdout
     assert "computed 0 of 6" in project.command("run", "try", "-R", "infer_locally").stderr
     assert "length" in project.command("score", "--help").stdout
 

@@ -11,7 +11,6 @@ import pytest
 import torch
 from PIL import Image
 
-from mmices import cells
 from mmices.backends.engines import fast
 from mmices.errors import InputError
 from mmices.inference import stage
@@ -129,10 +128,10 @@ def test_a_grown_grid_after_the_working_files_were_deleted(done):
     assert (done.ran.count("infer"), done.ran.count("score")) == (1, 1)
 
 
-def test_another_count_of_zero_shot_demonstrations(project, monkeypatch):
+def test_another_count_of_zero_shot_demonstrations(project):
     project.experiment["shots"] = [0]
     project.run()
-    monkeypatch.setattr(cells, "ZERO_SHOT_DEMONSTRATIONS", 3)
+    project.config["models"]["tiny"]["zero_shot_demonstrations"] = 3
     assert project.computed_by() == 6
     assert len(project.predictions()[0]["demo_ids"]) == 3
 

@@ -51,6 +51,7 @@ rule check_selection:
     localrule: True
     input:
         examples=find.examples,
+        text_encoders=find.checked_encoders,
     output:
         findings="results/work/selections/{dataset}/checked.{fingerprint}.txt",
     params:

@@ -1,3 +1,3 @@
 from mmices.workflow.job import run
 
-run("mmices.datasets.stage:build_examples", snakemake)
+run("mmices.datasets.stage:build_examples", snakemake, without=["pandas"])

@@ -1,3 +1,3 @@
 from mmices.workflow.job import run
 
-run("mmices.metrics.stage:score_cell", snakemake)
+run("mmices.metrics.stage:score_cell", snakemake, without=["pandas", "scipy", "sklearn"])

@@ -1,3 +1,3 @@
 from mmices.workflow.job import run
 
-run("mmices.inference.drafts:write_drafts", snakemake)
+run("mmices.inference.drafts:write_drafts", snakemake, without=["pandas"])

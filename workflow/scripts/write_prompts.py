@@ -1,3 +1,3 @@
 from mmices.workflow.job import run
 
-run("mmices.prompts.stage:write_prompts", snakemake)
+run("mmices.prompts.stage:write_prompts", snakemake, without=["pandas"])

@@ -21,6 +21,7 @@ class Prediction(NamedTuple):
     dropped: int = 0  # demonstrations that did not fit
     seconds: float = 0.0  # its share of the time that its batch took
     log_probabilities: Sequence[float] = ()  # of the generation, where the back end reports it
+    truncated: bool | None = False  # whether the token limit ended it; None if the store does not say
 
 
 Answered = Iterator[list[tuple[int, Prediction]]]
@@ -43,8 +44,8 @@ class Answerer(Protocol):
     def answer(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> Answered:
         """As prompts finish, in any order: their positions and predictions."""
 
-    def is_sound(self, prediction: Prediction) -> bool:
-        """Whether a stored prediction is consistent in itself."""
+    def restore(self, stored: Prediction) -> Prediction | None:
+        """A stored prediction with what an older format lacks filled in; None if it is not consistent in itself."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,6 @@ class Backend:
     answerer: str  # `module:Class` of an Answerer, made from a Model and a folder for its image features
     on_gpu: bool = True  # else it runs on the submitting host
     stored: bool = True  # false where an answer is quicker to compute than to look up
-    runs_on: bool = True  # whether a generation may go on past its answer, and so has to be cut
     shares_work: bool = False  # encodes each image once, and computes a prefix that prompts share once
     slowdown: float = 1.0  # for estimates, against the fast engine
     requirements: str | None = None  # a file of the libraries that it needs in an environment of its own

@@ -25,8 +25,8 @@ class RuleAnswerer:
     def answer(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> Answered:
         yield [(index, Prediction(self._rule(prompt))) for index, prompt in enumerate(prompts)]
 
-    def is_sound(self, prediction: Prediction) -> bool:
-        return True
+    def restore(self, stored: Prediction) -> Prediction:
+        return stored
 
 
-BACKEND = Backend("rule", "mmices.backends.rule:RuleAnswerer", on_gpu=False, stored=False, runs_on=False, slowdown=0)
+BACKEND = Backend("rule", "mmices.backends.rule:RuleAnswerer", on_gpu=False, stored=False, slowdown=0)

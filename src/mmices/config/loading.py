@@ -38,6 +38,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}{line}: {error.problem}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply") from None
     if not isinstance(content, dict | None):
         raise InputError(f"{path}: expected keys such as 'experiments:' at the top")
     return {key: value for key, value in (content or {}).items() if value is not None}

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
@@ -11,7 +11,7 @@ from mmices.cells import Order
 from mmices.errors import require_known
 from mmices.metrics.metrics import METRICS
 from mmices.models.family import families
-from mmices.options.base import Count, Location, Name, Several, Strict
+from mmices.options.base import Count, Keyword, Location, Name, Several, Strict
 from mmices.options.datasets import Dataset, Downloads, Published
 from mmices.options.methods import MethodOptions
 from mmices.options.models import ModelOptions
@@ -33,7 +33,7 @@ else:
         ),
     ]
 
-SettingName = Annotated[str, AfterValidator(lambda name: require_known(name, SETTINGS))]
+SettingName = Annotated[Keyword, AfterValidator(lambda name: require_known(name, SETTINGS))]
 Shots = Annotated[int, Field(ge=0, le=1024)]
 Seed = Annotated[int, Field(ge=0)]
 
@@ -62,6 +62,7 @@ class Experiment(Scope):
     draft_shots: Several[Shots] = (32,)
     order: Several[Order] | None = None
     one_per_image: bool = False
+    own_image: Literal["exclude", "allow"] = "exclude"
     baseline: str | None = None
 
 

@@ -30,6 +30,7 @@ SCHEMA = pa.schema(
         "text": pa.string(),  # what retrieval by text compares; null for a query that is to be captioned
         "image_row": pa.int32(),  # in the feature matrices, which list the support side's distinct values first
         "text_row": pa.int32(),
+        "copies": pa.list_(pa.string()),  # for a query, the keys of the support images that are near copies of its own
         "sampled": pa.bool_(),  # queries whose whole prompts are kept for people to read
     }
 )
@@ -40,6 +41,8 @@ class Examples:
         self._path = path
         with open_parquet(path) as file:
             self.facts: dict[str, Any] = json.loads(file.schema_arrow.metadata[b"mmices"])
+            # Of the whole dataset, whatever the subset.
+            self.longest_answers: list[str] = json.loads(file.schema_arrow.metadata[b"longest answers"])
         self.task = TASKS[self.facts["task"]]
         self.support_size: int = self.facts["support"]
         self.query_count: int = self.facts["queries"]
@@ -60,7 +63,8 @@ class Examples:
     @cached_property
     def shown_answers(self) -> pa.ChunkedArray:
         """What each example would show as a demonstration: its first answer or caption."""
-        return pc.list_element(self.table["answers"], 0)
+        first = pc.list_slice(self.table["answers"], 0, 1)
+        return pc.binary_join(first, "")  # empty for a query without answers
 
     def pictures(self, rows: pa.Table) -> list[Picture]:
         columns = (rows[name].to_pylist() for name in ("image_key", "image", "width", "height"))
@@ -75,11 +79,22 @@ class Examples:
         return self.table.take(first[rows >= 0])
 
     def own_image(self) -> list[NDArray[np.int64]]:
-        """For each query, the support examples that show its image, by id or by content."""
-        columns = ("image_id", "image_key")
-        support = [self.support[name].to_pylist() for name in columns]
-        queries = [self.queries[name].to_pylist() for name in columns]
-        return same_images(support, queries)
+        """For each query, the support examples that show its image: by id, by content, or as a near copy."""
+        return own_image_rows(self.support, self.queries)
+
+
+def own_image_rows(support: pa.Table, queries: pa.Table) -> list[NDArray[np.int64]]:
+    columns = ("image_id", "image_key")
+    rows = same_images(*([side[name].to_pylist() for name in columns] for side in (support, queries)))
+    copies = queries["copies"].to_pylist()
+    copied = sorted({key for keys in copies for key in keys})
+    holders = (
+        dict(zip(copied, same_images([support["image_key"].to_pylist()], [copied]), strict=True)) if copied else {}
+    )
+    return [
+        np.unique(np.concatenate([own, *map(holders.__getitem__, keys)])) if keys else own
+        for own, keys in zip(rows, copies, strict=True)
+    ]
 
 
 def same_images(support: Sequence[Sequence[Any]], queries: Sequence[Sequence[Any]]) -> list[NDArray[np.int64]]:

@@ -8,17 +8,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tqdm import tqdm
 
+from mmices.datasets.copies import thumbnail
 from mmices.errors import InputError, listing
 from mmices.files import CACHE, RESULTS, stamp, write_text
-from mmices.picture import Picture, identify
+from mmices.images import pixel_key, read_image
+from mmices.picture import Picture
 from mmices.source import code_of
 
 _BATCH = 5_000
 
 
-def inspect_images(places: Mapping[str, str], as_stored: bool) -> dict[str, Picture]:
-    """The picture at each path; `places` says where a path was read. Unchanged files are remembered."""
-    index = CACHE / "pictures" / code_of(["picture.py"]).digest
+def inspect_images(places: Mapping[str, str], as_stored: bool) -> tuple[dict[str, Picture], dict[str, str]]:
+    """The picture at each path, and each picture's thumbnail. Unchanged files are remembered.
+
+    `places` says where a path was read.
+    """
+    index = CACHE / "pictures" / code_of(["datasets/inspection.py"]).digest
     known = {}
     for part in index.glob("*.json"):
         try:
@@ -29,9 +34,10 @@ def inspect_images(places: Mapping[str, str], as_stored: bool) -> dict[str, Pict
     unknown = [path for path, name in names.items() if name not in known]
     broken = []
 
-    def attempt(path: str) -> Picture | InputError:
+    def attempt(path: str) -> tuple[str, int, int, str] | InputError:
         try:
-            return identify(path, as_stored)
+            image = read_image(path, as_stored)
+            return pixel_key(image), image.width, image.height, thumbnail(image)
         except InputError as error:
             return error
 
@@ -46,7 +52,7 @@ def inspect_images(places: Mapping[str, str], as_stored: bool) -> dict[str, Pict
                 if isinstance(outcome, InputError):
                     broken.append(f"{outcome} ({places[path]})")
                 else:
-                    found[names[path]] = (outcome.key, outcome.width, outcome.height)
+                    found[names[path]] = outcome
                 bar.update()
             if found:
                 write_text(index / f"{uuid.uuid4().hex}.json", json.dumps(found))
@@ -56,6 +62,10 @@ def inspect_images(places: Mapping[str, str], as_stored: bool) -> dict[str, Pict
         write_text(complete, "\n".join(broken) + "\n")
         where = f" (all are listed in {complete})" if len(broken) > 20 else ""
         raise InputError(f"{len(broken):,} of {len(places):,} images cannot be read{where}:{listing(broken)}")
-    return {
-        path: Picture(known[name][0], path, known[name][1], known[name][2], as_stored) for path, name in names.items()
-    }
+    pictures = {}
+    thumbnails = {}
+    for path, name in names.items():
+        key, width, height, small = known[name]
+        thumbnails[key] = small
+        pictures[path] = Picture(key, path, width, height, as_stored)
+    return pictures, thumbnails

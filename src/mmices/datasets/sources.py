@@ -111,7 +111,9 @@ def _published(
 
 def _annotation_files(dataset: Vqa | Gqa | Karpathy) -> list[Path]:
     if isinstance(dataset, Vqa):
-        return [file for side in (dataset.support, dataset.queries) for file in (side.questions, side.annotations)]
+        return [
+            file for side in (dataset.support, dataset.queries) for file in (side.questions, side.annotations) if file
+        ]
     if isinstance(dataset, Gqa):
         return [dataset.support, dataset.queries]
     return [dataset.splits, *filter(None, [dataset.references])]

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from mmices.engine.planner import rank_within
-from mmices.engine.sequence import Decoding, Generation, Ints
-from mmices.errors import InputError
+from mmices.engine.sequence import Decoding, Generation, Ints, not_a_number
 
 
 def beam_search(
@@ -54,7 +53,5 @@ def _candidates(logits: Tensor, decoding: Decoding) -> tuple[np.ndarray, Ints]:
     log_probabilities[:, list(decoding.banned)] = -torch.inf
     gains, tokens = (part.cpu().numpy() for part in log_probabilities.topk(decoding.beams + len(decoding.stops)))
     if np.isnan(gains).any():
-        raise InputError(
-            f"the model's output is not a number in {logits.dtype}; check its weights, or set dtype: float32"
-        )
+        raise not_a_number(logits.dtype)
     return gains, tokens

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mmices.errors import InputError
+
 Ints = NDArray[np.int64]
 
 
@@ -38,3 +40,7 @@ class Decoding:
     beams: int
     stops: tuple[int, ...]
     banned: tuple[int, ...]
+
+
+def not_a_number(dtype: object) -> InputError:
+    return InputError(f"the model's output is not a number in {dtype}; check its weights, or set dtype: float32")

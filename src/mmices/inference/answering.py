@@ -14,14 +14,16 @@ from mmices.store.arithmetic import arithmetic_code
 from mmices.store.chunks import ALL_IMAGES, ImageRange
 from mmices.store.folders import Folders
 from mmices.store.identity import Identity
-from mmices.store.predictions import find, request_key, writing
+from mmices.store.precision import with_pinned_precision
+from mmices.store.predictions import find, limits_in, request_key, writing
 
 
 class Answering:
     def __init__(self, model: Model) -> None:
-        self.model = model
         self.backend = backend_for(model.options, model.engine)
         self._code = arithmetic_code(model.family, self.backend)  # before any of it is imported
+        model = with_pinned_precision(model)
+        self.model = model
         self.identity = Identity.of(model, self.backend.dtype(model))
         self.answerer = self.backend.open(model, self.identity.image_folder)
         self.facts: dict[str, Any] = {"engine": model.engine, **self.answerer.facts}
@@ -37,14 +39,35 @@ class Answering:
 
     def stored(self, prompts: Sequence[Prompt], folders: Iterable[Path] | None = None) -> list[Prediction | None]:
         """What the folders have, by default those that may be served."""
-        keys = [self._key(prompt, self.answerer.request(prompt)) for prompt in prompts]
-        found = self._find(self.folders.served if folders is None else folders, ALL_IMAGES, keys)
+        requests = [self.answerer.request(prompt) for prompt in prompts]
+        keys = list(map(self._key, prompts, requests))
+        found = self._known(list(self.folders.served if folders is None else folders), ALL_IMAGES, keys, requests)
         return [found.get(key) for key in keys]
 
-    def _find(self, folders: Iterable[Path], images: ImageRange, keys: Sequence[str]) -> dict[str, Prediction]:
-        # Chunks in format 1 have no checksum, but each answer is there twice: as tokens and as text.
-        found = find(folders, images, set(keys))
-        return {key: prediction for key, prediction in found.items() if self.answerer.is_sound(prediction)}
+    def _find(self, folders: list[Path], images: ImageRange, keys: Iterable[str]) -> dict[str, Prediction]:
+        restored = {key: self.answerer.restore(stored) for key, stored in find(folders, images, set(keys)).items()}
+        return {key: prediction for key, prediction in restored.items() if prediction}
+
+    def _known(
+        self, folders: list[Path], images: ImageRange, keys: Sequence[str], requests: Sequence[Request]
+    ) -> dict[str, Prediction]:
+        """A greedy generation that ended by itself is the same under any limit that leaves room for it."""
+        known = self._find(folders, images, keys)
+        options = self.model.options
+        if getattr(options, "beams", None) != 1 or options.overflow != "error":
+            return known
+        missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in known}
+        limits = limits_in(folders, images) if missing else set()
+        stands_for = {
+            request_key(request._replace(max_new_tokens=limit), False): key
+            for key, request in missing.items()
+            for limit in limits - {request.max_new_tokens}
+        }
+        for other, prediction in sorted(self._find(folders, images, stands_for).items()) if stands_for else ():
+            key = stands_for[other]
+            if not prediction.truncated and len(prediction.tokens) <= missing[key].max_new_tokens:
+                known[key] = prediction
+        return known
 
     def answer(
         self, prompts: Sequence[Prompt], images: ImageRange, advance: Callable[[int], object]
@@ -58,12 +81,14 @@ class Answering:
             return [answered[index] for index in range(len(prompts))]
 
         keys = list(map(self._key, prompts, requests))
-        known = self._find(self.folders.served, images, keys)
+        known = self._known(self.folders.served, images, keys, requests)
         todo = list({key: index for index, key in enumerate(keys) if key not in known}.values())
         advance(len(prompts) - len(todo))
         if todo:
             batches = self.answerer.answer([prompts[index] for index in todo], [requests[index] for index in todo])
-            with writing(self.identity.folder, images, self.facts | {"identity": asdict(self.identity)}) as writer:
+            limits = sorted({request.max_new_tokens for request in requests})
+            facts = self.facts | {"identity": asdict(self.identity), "limits": limits}
+            with writing(self.identity.folder, images, facts) as writer:
                 for batch in batches:
                     if not self.computed:
                         self.require_untouched_code()

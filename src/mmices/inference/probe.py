@@ -18,6 +18,7 @@ from mmices.inference.sampling import read_sample
 from mmices.models.model import Model
 from mmices.prompts.prompt import Prompt
 from mmices.store.identity import Identity
+from mmices.store.precision import with_pinned_precision
 
 _HIDDEN = "hidden"  # in place of an image's key: features that are all zero
 _PROMPTS_AT_ONCE = 64
@@ -72,7 +73,7 @@ def similarities(engine: FastEngine, prompts: Sequence[Prompt]) -> Tensor:
 def probe(prompts: Path, similarity: Path) -> None:
     sample = read_sample(prompts)
     chosen = sample.prompts
-    model = Model.load(sample.model)
+    model = with_pinned_precision(Model.load(sample.model))
     engine = FastEngine(model, Identity.of(model, FastEngine.dtype_for(model), "fast").image_folder)
     engine.encode_images([picture for prompt in chosen for picture in prompt.images])
     starts = tqdm(range(0, len(chosen), _PROMPTS_AT_ONCE), "Probing")

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from mmices.errors import InputError
 from mmices.files import atomic
+from mmices.models.replies import Reply, ReplyRule
 from mmices.results import PARQUET_OPTIONS, metadata, open_parquet
 
 SHARD = pa.schema(
@@ -19,6 +20,7 @@ SHARD = pa.schema(
         "cell": pa.string(),  # the fingerprint of its answers
         "query": pa.int32(),
         "generation": pa.string(),
+        "truncated": pa.bool_(),
         "dropped": pa.int32(),
         "seconds": pa.float32(),
         "sample": pa.string(),  # the whole prompt as JSON, for some queries
@@ -49,5 +51,11 @@ def read_cell(shards: Sequence[Path], cell: str, query_ids: pa.ChunkedArray) -> 
     counts = np.bincount(rows["query"].to_numpy(), minlength=len(query_ids))
     for query in np.flatnonzero(counts != 1)[:1]:
         raise InputError(f"{shards[0].parent}: query '{query_ids[query]}' has {counts[query]} predictions, not one")
-    varying = {key: ", ".join(sorted({one[key] for one in facts})) for key in ("dtype", "device") if key in facts[0]}
-    return rows, facts[0] | varying
+    devices = {"device": ", ".join(sorted({one["device"] for one in facts}))} if "device" in facts[0] else {}
+    dtypes = {"dtype": ", ".join(sorted({one["dtype"] for one in facts}))} if "dtype" in facts[0] else {}
+    return rows, facts[0] | devices | dtypes
+
+
+def replies_in(rows: pa.Table, facts: dict[str, Any]) -> list[Reply]:
+    """Each generation, cleaned by the rule of the template that it answered."""
+    return list(map(ReplyRule(**facts["reply"]).clean, rows["generation"].to_pylist()))

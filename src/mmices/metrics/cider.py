@@ -10,10 +10,15 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 
+import regex
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.tokenizer import ptbtokenizer
 
 from mmices.errors import InputError
+from mmices.normalisation import UNSPACED, normalise
+
+_OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
+_UNSPACED_CHARACTER = regex.compile(rf"(?=[{UNSPACED}])\X")
 
 
 def tokenise(captions: Sequence[str]) -> list[str]:
@@ -44,13 +49,22 @@ def tokenise(captions: Sequence[str]) -> list[str]:
     ]
 
 
+def _split_any_script(captions: Sequence[str]) -> list[str]:
+    """Normalised words, and single characters where a script has no spaces."""
+    return [" ".join(_UNSPACED_CHARACTER.sub(r" \g<0> ", normalise(caption)).split()) for caption in captions]
+
+
 def cider_scorer(references: Sequence[Sequence[str]]) -> Callable[[Sequence[str]], list[float]]:
     """Word weights come from these references, so scores on different query sets cannot be compared or averaged."""
-    stream = iter(tokenise([caption for captions in references for caption in captions]))
+    flat = [caption for captions in references for caption in captions]
+    # The Java tokenizer is made for English: it sees a Chinese caption as one word, and breaks up Hindi ones.
+    is_other_script = sum(bool(_OTHER_SCRIPT.search(caption)) for caption in flat) > len(flat) / 20
+    split = _split_any_script if is_other_script else tokenise
+    stream = iter(split(flat))
     tokenised = {row: list(islice(stream, len(captions))) for row, captions in enumerate(references)}
 
     def score(predictions: Sequence[str]) -> list[float]:
-        candidates = {row: [caption] for row, caption in enumerate(tokenise(predictions))}
+        candidates = {row: [caption] for row, caption in enumerate(split(predictions))}
         return (100 * Cider().compute_score(tokenised, candidates)[1]).tolist()
 
     return score

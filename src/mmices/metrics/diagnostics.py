@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from mmices.metrics.vqa import plain
+from mmices.normalisation import normalise
 
 _STUTTER = re.compile(r"(\D{1,20}?)\1{3,}")
 _FEWEST = 10  # queries, below which sameness proves nothing
@@ -14,7 +14,7 @@ def degenerate(predictions: Sequence[str], generations: Sequence[str], answers: 
     """A description, with examples, if the output is mostly empty, stutters, or is one string over and over."""
     count = len(predictions)
     commonest, repeats = Counter(predictions).most_common(1)[0]
-    expected_repeats = Counter(given[0] for given in answers).most_common(1)[0][1]
+    expected_repeats = max(Counter(given[0] for given in answers if given).values(), default=0)
     suspects = {
         "are empty": [not text for text in predictions],
         "repeat one piece of text": [bool(_STUTTER.fullmatch("".join(text.split()))) for text in predictions],
@@ -30,9 +30,10 @@ def degenerate(predictions: Sequence[str], generations: Sequence[str], answers: 
 
 def copy_rates(predictions: Sequence[str], shown: Sequence[Sequence[str]]) -> tuple[float, float]:
     """The percentage of predictions that equal any demonstration's answer, and the last one's."""
-    forms = {text: plain(text) for text in {text for answers in shown for text in answers}}
+    forms = {text: normalise(text) for text in {text for answers in shown for text in answers}}
     copies = [
-        (plain(text), [forms[answer] for answer in answers]) for text, answers in zip(predictions, shown, strict=True)
+        (normalise(text), [forms[answer] for answer in answers])
+        for text, answers in zip(predictions, shown, strict=True)
     ]
     return (
         100 * sum(text in answers for text, answers in copies) / len(copies),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mmices.errors import InputError
-from mmices.metrics.vqa import accuracy, exact, official_accuracy
+from mmices.metrics.vqa import accuracy, gqa_accuracy, official_accuracy
 from mmices.tasks import FEWEST_ANNOTATORS
 
 if TYPE_CHECKING:
@@ -49,11 +49,18 @@ def per_query(compare: Callable[[str, Sequence[str]], float]) -> Prepare:
     return prepare
 
 
+def _exact(prediction: str, answers: Sequence[str]) -> float:
+    from mmices.normalisation import normalise
+
+    found = normalise(prediction)
+    return 100.0 if found and found in map(normalise, answers) else 0.0
+
+
 def _stemmed_accuracy(references: References, downloads: "Downloads") -> Scorer:
     from mmices.metrics.stemming import load_stemmer
 
     stem = load_stemmer(downloads)
-    return per_query(lambda prediction, answers: accuracy(stem(prediction), answers))(references, downloads)
+    return per_query(lambda prediction, answers: accuracy(stem(prediction.lower()), answers))(references, downloads)
 
 
 def _cider(references: References, downloads: "Downloads") -> Scorer:
@@ -66,7 +73,8 @@ _RECORDS = [
     Metric("vqa", "VQA accuracy", per_query(accuracy), fewest_answers=FEWEST_ANNOTATORS),
     Metric("vqa-official", "Official VQA accuracy", per_query(official_accuracy), fewest_answers=FEWEST_ANNOTATORS),
     Metric("okvqa", "Stemmed VQA accuracy", _stemmed_accuracy, fewest_answers=FEWEST_ANNOTATORS),
-    Metric("exact", "Exact match", per_query(exact)),
+    Metric("exact", "Exact match", per_query(_exact)),
+    Metric("gqa", "GQA accuracy", per_query(gqa_accuracy)),
     Metric("cider", "CIDEr", _cider, fewest_queries=2),
 ]
 METRICS = {metric.name: metric for metric in _RECORDS}

@@ -12,10 +12,12 @@ from mmices.options.datasets import Downloads
 
 @dataclass(frozen=True)
 class Scoring:
-    metric: str
+    metric: str | None  # None for queries without answers
     downloads: Downloads  # where the metric's own data comes from
 
-    def scorer(self, query_ids: Sequence[str], references: References) -> Scorer:
+    def scorer(self, query_ids: Sequence[str], references: References) -> Scorer | None:
+        if self.metric is None:
+            return None
         places = [f"query '{name}'" for name in query_ids]
         return METRICS[self.metric].scorer(references, places, self.downloads)
 
@@ -24,6 +26,6 @@ def check_metric(examples: Path, named: str | None, downloads: Downloads, metric
     """`named` is the metric that the dataset's config gives, if any."""
     data = Examples(examples)
     references = data.queries["answers"].to_pylist()
-    scoring = Scoring(named or data.task.default_metric(references), downloads)
+    scoring = Scoring((named or data.facts["default_metric"]) if all(references) else None, downloads)
     scoring.scorer(data.queries["id"].to_pylist(), references)
     write_record(metric, scoring)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from mmices.cells import Cell
 from mmices.datasets.examples import Examples
 from mmices.files import read_record
-from mmices.inference.shards import read_cell
+from mmices.inference.shards import read_cell, replies_in
 from mmices.metrics.diagnostics import copy_rates, degenerate
 from mmices.metrics.scoring import Scoring
 from mmices.prompts.files import demonstrations_shown
@@ -29,13 +29,12 @@ def score_cell(
     answers: str,
     prompt_set: PromptSet,
     ranked: bool,
-    runs_on: bool,
     generations: Path,
     scores: Path,
 ) -> None:
     """`answers` is the fingerprint by which the shards know the cell.
 
-    `ranked` says whether its demonstrations have a best one. A control's answer never `runs_on`.
+    `ranked` says whether its demonstrations have a best one.
     """
     data = Examples(examples)
     queries = data.queries
@@ -50,20 +49,27 @@ def score_cell(
         "run": run,
         "seconds": pc.sum(rows["seconds"]).as_py(),
     }
-    generated = {name: rows[name] for name in ("generation", "dropped", "sample")}
+    replies = replies_in(rows, run)
+    # Running on to the limit after the turn had ended cuts nothing off.
+    truncated = [
+        at_limit and not reply.is_over for at_limit, reply in zip(rows["truncated"].to_pylist(), replies, strict=True)
+    ]
+    generated = {name: rows[name] for name in ("generation", "dropped", "sample")} | {"truncated": truncated}
     write_result(generations, pa.table({"query_id": queries["id"], **generated, **shown}), facts)
 
     scoring = read_record(metric, Scoring)
     references = queries["answers"].to_pylist()
     raw = rows["generation"].to_pylist()
-    predictions = list(map(data.task.cut, raw)) if runs_on else raw
-    values = scoring.scorer(queries["id"].to_pylist(), references)(predictions)
+    predictions = [reply.answer for reply in replies]
+    scorer = scoring.scorer(queries["id"].to_pylist(), references)
+    values = scorer(predictions) if scorer else []
     copied, copied_last = copy_rates(predictions, shown["demo_answers"].to_pylist())
     facts |= {
         "generations": generations.name,
         "metric": scoring.metric,
-        "score": fmean(values),
-        "by_type": _means_by(queries["kind"].to_pylist(), values),
+        "score": fmean(values) if values else None,
+        "by_type": _means_by(queries["kind"].to_pylist(), values) if values else {},
+        "truncated": sum(truncated),
         "empty": predictions.count(""),
         "copied": copied,
         "copied_last": copied_last,
@@ -77,7 +83,13 @@ def score_cell(
         {"question": query["question"], "answers": query["answers"]} if query["sampled"] else None
         for query in queries.select(["question", "answers", "sampled"]).to_pylist()
     ]
-    columns = {"query_id": queries["id"], "image": queries["image_row"], "prediction": predictions, "score": values}
+    score_column = pa.array(values or [None] * len(predictions), pa.float64())
+    columns = {
+        "query_id": queries["id"],
+        "image": queries["image_row"],
+        "prediction": predictions,
+        "score": score_column,
+    }
     write_result(scores, pa.table(columns | {"sample": samples}), facts)
 
 

@@ -61,9 +61,7 @@ def official_accuracy(prediction: str, answers: Sequence[str]) -> float:
     return _leave_one_out(trimmed.count(_trim(prediction)), len(answers))
 
 
-def plain(text: str) -> str:
-    return text.lower().replace(".", "").strip()
-
-
-def exact(prediction: str, answers: Sequence[str]) -> float:
-    return 100.0 * (plain(prediction) in map(plain, answers))
+def gqa_accuracy(prediction: str, answers: Sequence[str]) -> float:
+    """As the paper's code scores GQA: equal but for case, full stops and outer spaces."""
+    found, *wanted = (text.lower().replace(".", "").strip() for text in (prediction, *answers))
+    return 100.0 if found and found in wanted else 0.0

@@ -15,6 +15,8 @@ def check_model(model: str, options: ModelOptions, weights: Sequence[Path], chec
     roles = family_of(options).weights
     found = Model(model, options, dict(zip(roles, map(read_weights, weights), strict=True)))
     try:
+        if found.family.prompter:
+            assert found.prompter  # which checks the options that shape prompts
         if found.family.network:
             found.network.check()
         found.announce_fallback()

@@ -3,15 +3,28 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from mmices.discovery import records_in
 from mmices.download.weights import Kind
+from mmices.models.replies import ReplyRule
 from mmices.options.models import ModelOptions
 from mmices.prompts.prompt import Prompt
 
 if TYPE_CHECKING:
     from mmices.models.model import Model
+
+
+class PromptFormat(Protocol):
+    """A template: how a prompt is written, and so where a reply to it ends."""
+
+    @property
+    def reply(self) -> ReplyRule: ...
+
+    @property
+    def further_stops(self) -> tuple[int, ...]: ...
+
+    def render(self, prompt: Prompt) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -28,7 +41,9 @@ class Family:
     weights: Mapping[str, Kind] = field(default_factory=dict)  # the options that locate weights
     prompter: str | None = None  # a Prompter, made from a Model
     network: str | None = None  # a Network, made from a Model
-    render: Callable[[Any, Prompt], str] | None = None  # given the prompter, the model's text for a prompt
+    format: Callable[[Any, str], PromptFormat] | None = None  # given the prompter and a task
+    in_paper: bool = False  # whether the paper's protocol binds it on the paper's datasets
+    needs_demonstrations: bool = False  # and so has no 0-shot score
     libraries: tuple[str, ...] = ()  # that define a part of the model, so that an upgrade can change its answers
     obstacle: Callable[["Model"], str | None] | None = None  # what keeps a model off the fast engine
     can_be_probed: bool = False

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from mmices.download.weights import Weights, resolve
 from mmices.files import digest, read_record, write_record
-from mmices.models.family import families, family_of
+from mmices.models.family import PromptFormat, families, family_of
+from mmices.models.limits import token_limit
+from mmices.models.replies import ReplyRule
 from mmices.options.models import ModelOptions
-from mmices.prompts.prompt import Prompt, Request
-from mmices.tasks import TASKS
+from mmices.prompts.prompt import Prompt, Protocol, Request
 
 if TYPE_CHECKING:
     from mmices.models.networks.network import Network
@@ -33,6 +34,7 @@ class Model:
         self.options: Any = options  # of the class that its family names
         self.weights = dict(weights)
         self.family = family_of(options)
+        self._formats: dict[str, PromptFormat] = {}
 
     @classmethod
     def resolved(cls, name: str, options: ModelOptions) -> "Model":
@@ -74,7 +76,22 @@ class Model:
     def network(self) -> "Network":
         return resolve_name(str(self.family.network))(self)
 
+    def with_options(self, **changes: Any) -> "Model":
+        return Model(self.name, self.options.model_copy(update=changes), self.weights)
+
+    def format(self, task: str) -> PromptFormat:
+        assert self.family.format
+        if task not in self._formats:
+            self._formats[task] = self.family.format(self.prompter, task)
+        return self._formats[task]
+
     def request(self, prompt: Prompt) -> Request:
-        assert self.family.render
-        limit = self.options.max_new_tokens.get(prompt.task, TASKS[prompt.task].max_new_tokens)
-        return Request(prompt.query.id, self.family.render(self.prompter, prompt), prompt.images, limit)
+        template = self.format(prompt.task)
+        limit = token_limit(self, prompt.task, prompt.protocol, longest_answers=())
+        stops = () if prompt.protocol.is_papers else template.further_stops
+        return Request(prompt.query.id, template.render(prompt), prompt.images, limit, stops)
+
+    def reply_rule(self, task: str, protocol: Protocol) -> ReplyRule:
+        if protocol.is_papers:
+            return ReplyRule(papers_cut=task)
+        return self.format(task).reply if self.family.format else ReplyRule()

@@ -40,7 +40,8 @@ Item = TypeVar("Item")
 Name = Annotated[str, AfterValidator(_name)]
 UserPath = Annotated[Path, BeforeValidator(_path)]
 Location = Annotated[str, BeforeValidator(_path)]  # a local path, or an id on the Hugging Face hub
-TaskName = Annotated[str, AfterValidator(lambda name: require_known(name, TASKS))]
+Keyword = Annotated[str, AfterValidator(str.lower)]  # the name of a record, in any letter case
+TaskName = Annotated[Keyword, AfterValidator(lambda name: require_known(name, TASKS))]
 Count = Annotated[int, Field(ge=1)]
 Several = Annotated[
     tuple[Item, ...],

@@ -3,12 +3,23 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Tag
+from pydantic import BeforeValidator, Discriminator, Tag
 
-from mmices.options.base import Count, Name, Strict, TaskName, UserPath
+from mmices.options.base import Count, Keyword, Name, Strict, TaskName, UserPath
+
+_ANY_CASE = BeforeValidator(lambda name: str(name).lower())
 
 
-class RowFiles(Strict):
+class DatasetOptions(Strict):
+    """What a dataset in any layout may set."""
+
+    metric: Keyword | None = None
+    instruction: str | None = None  # once, before the demonstrations
+    max_new_tokens: Count | None = None
+    protocol: Literal["own", "paper"] = "own"  # `paper`: the Flamingos get its limits and cuts; only exact copies count
+
+
+class RowFiles(DatasetOptions):
     """A user's own JSONL, CSV or Parquet files."""
 
     layout: Literal["rows"] = "rows"
@@ -16,15 +27,13 @@ class RowFiles(Strict):
     support: UserPath
     queries: UserPath
     images: UserPath = Path()
-    metric: str | None = None
 
 
-class Scenes(Strict):
+class Scenes(DatasetOptions):
     """Generated drawings, for trying the workflow."""
 
     layout: Literal["scenes"]
-    task: Literal["vqa"] = "vqa"
-    metric: str | None = None
+    task: Annotated[Literal["vqa"], _ANY_CASE] = "vqa"
 
 
 class Size(Strict):
@@ -36,12 +45,11 @@ class Size(Strict):
     query_images: Count | None = None
 
 
-class Published(Strict):
+class Published(DatasetOptions):
     """A dataset in a published layout. Without `path` or `images`, the archives are downloaded instead."""
 
     path: UserPath | None = None
     images: UserPath | None = None
-    metric: str | None = None
     archives: tuple[str, ...] = ()
     image_archives: tuple[str, ...] = ()
     image_url: str | None = None
@@ -52,13 +60,13 @@ class Published(Strict):
 
 class VqaSide(Strict):
     questions: UserPath
-    annotations: UserPath
+    annotations: UserPath | None = None  # a test split has none
     image: str
 
 
 class Vqa(Published):
     layout: Literal["vqa"]
-    task: Literal["vqa"] = "vqa"
+    task: Annotated[Literal["vqa"], _ANY_CASE] = "vqa"
     support: VqaSide
     queries: VqaSide
     karpathy_filter: bool = False
@@ -67,14 +75,14 @@ class Vqa(Published):
 
 class Gqa(Published):
     layout: Literal["gqa"]
-    task: Literal["vqa"] = "vqa"
+    task: Annotated[Literal["vqa"], _ANY_CASE] = "vqa"
     support: UserPath
     queries: UserPath
 
 
 class Karpathy(Published):
     layout: Literal["karpathy"]
-    task: Literal["caption"] = "caption"
+    task: Annotated[Literal["caption"], _ANY_CASE] = "caption"
     splits: UserPath
     references: UserPath | None = None
     support: str = "train"

@@ -19,6 +19,7 @@ class MethodOptions(Strict):
     weight: Annotated[float, Field(ge=0, le=1)] = 0.5
     features: tuple[Literal["image", "text"], ...] = ("image", "text")
     seeded: bool = True
+    listed: Literal["nearest-first", "nearest-last"] | None = None  # the order of the file's lists
     reads: Several[UserPath] | None = None  # the function's data files, so that a change to them is noticed
 
     @model_validator(mode="after")
@@ -29,4 +30,6 @@ class MethodOptions(Strict):
             raise ValueError("write function as FILE.py:NAME or MODULE:NAME")
         if self.reads and self.function is None:
             raise ValueError("reads names the data files of a function, and this method has none")
+        if self.listed and self.file is None:
+            raise ValueError("listed gives the order of a file's lists, and this method has no file")
         return self

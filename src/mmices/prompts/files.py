@@ -89,7 +89,7 @@ class PromptRows:
             demonstrations = [self._demonstrations[first + rank] for rank in wanted.ranks(query.id)]
             if not wanted.with_images:
                 demonstrations = [demonstration._replace(images=()) for demonstration in demonstrations]
-            prompts.append(Prompt(self._task, tuple(demonstrations), query, wanted.best_first))
+            prompts.append(Prompt(self._task, tuple(demonstrations), query, wanted.best_first, wanted.protocol))
         return prompts
 
 

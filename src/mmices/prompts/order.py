@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mmices.cells import Order
 from mmices.draws import random_number
+from mmices.prompts.prompt import Protocol
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class PromptSet:
     with_images: bool
     order: Order
     seed: int | None
+    protocol: Protocol
 
     @property
     def best_first(self) -> bool:

@@ -18,11 +18,20 @@ class PromptExample(NamedTuple):
     answer: str
 
 
+class Protocol(NamedTuple):
+    """How a model is asked on a dataset."""
+
+    is_papers: bool = False  # a Flamingo on one of the paper's datasets, with its token limits and cuts
+    instruction: str | None = None
+    max_new_tokens: int | None = None  # as the dataset sets it, until `token_limit` has settled it
+
+
 class Prompt(NamedTuple):
     task: str
     demonstrations: tuple[PromptExample, ...]
     query: PromptExample
     best_first: bool = True  # whether the most similar demonstration stands first
+    protocol: Protocol = Protocol()
 
     def without(self, count: int) -> "Prompt":
         """With the `count` least similar demonstrations left out."""
@@ -42,3 +51,4 @@ class Request(NamedTuple):
     text: str
     images: tuple[Picture, ...]
     max_new_tokens: int
+    further_stops: tuple[int, ...] = ()  # tokens that end a turn in the template, besides the model's own

@@ -85,7 +85,7 @@ def browser_data(targets: Sequence[TargetResults]) -> dict[str, Any]:
             "runs": [
                 [
                     one.prediction,
-                    round(one.score, 1),
+                    one.score and round(one.score, 1),
                     shared.text(one.text.replace(MARK, "")),
                     [shared.demonstration(shown) for shown in one.demonstrations],
                 ]

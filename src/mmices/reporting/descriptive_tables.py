@@ -83,13 +83,11 @@ def write_choices(target: TargetResults) -> None:
     blocks = [
         [
             [
-                Box("")
-                if number
-                else _box(target.name, sample.query, f"{sample.query.question} ({sample.answers[0]})"),
+                Box("") if number else _box(target.name, sample.query, f"{sample.query.question} ({sample.expected})"),
                 Box(method),
                 *(_box(target.name, shown, f"{shown.question} {shown.answer}") for shown in sample.demonstrations),
                 *[Box("")] * (target.entries[0].label.demonstrations - len(sample.demonstrations)),
-                Box(f"{sample.prediction} ({sample.score:.0f})", sample.score >= 50),
+                Box(sample.prediction + ("" if sample.score is None else f" ({sample.score:.0f})"), sample.is_right),
             ]
             for number, (method, sample) in enumerate(methods.items())
         ]

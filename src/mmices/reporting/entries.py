@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mmices.errors import InputError
 from mmices.reporting.statistics import Interval, interval
 from mmices.reporting.target_results import Entry
 from mmices.results import read_result
@@ -26,10 +27,10 @@ class Result:
         self.facts: tuple[dict[str, Any], ...] = facts
         self.images: NDArray[np.integer] = tables[0]["image"].to_numpy()
         self.scores: NDArray[np.float64] = np.mean([table["score"].to_numpy() for table in tables], axis=0)
-        self.metric: str = facts[0]["metric"]
+        self.metric: str | None = facts[0]["metric"]
         self.options = facts[0]["order"], entry.label.k, entry.label.draft_shots
-        self.mean = self.average("score")
-        self.deviation = stdev(one["score"] for one in facts) if len(facts) > 1 else None
+        self.mean = self.average("score") if self.metric else np.nan  # queries without answers have no score
+        self.deviation = stdev(one["score"] for one in facts) if len(facts) > 1 and self.metric else None
         self.warning: str | None = next((one["warning"] for one in facts if one["warning"]), None)
 
     def average(self, fact: str) -> float:
@@ -40,6 +41,27 @@ class Result:
 
     def against(self, baseline: "Result") -> Interval:
         return interval(self.scores - baseline.scores, self.images)
+
+
+def read_results(entries: list[Entry]) -> list[Result]:
+    """For one table or figure, which must not mix a model's precisions."""
+    results = list(map(Result, entries))
+    for model, dtypes in precisions(results).items():
+        if len(dtypes) > 1:
+            raise InputError(
+                f"{model} has results in {' and in '.join(dtypes)}, which one table must not mix. "
+                "Set its dtype to one of them; the answers in that one are kept."
+            )
+    return results
+
+
+def precisions(results: list[Result]) -> dict[str, list[str]]:
+    found: dict[str, set[str]] = {}
+    for result in results:
+        for facts in result.facts:
+            if dtype := facts["run"].get("dtype"):
+                found.setdefault(result.label.model, set()).update(dtype.split(", "))
+    return {model: sorted(dtypes) for model, dtypes in found.items()}
 
 
 def baselines(results: list[Result], method: str | None) -> list[Result | None]:
@@ -63,6 +85,6 @@ def baselines(results: list[Result], method: str | None) -> list[Result | None]:
 
     found = map(partner, results)
     return [
-        other if other and other.entry.files != result.entry.files else None
+        other if other and result.metric and other.entry.files != result.entry.files else None
         for result, other in zip(results, found, strict=True)
     ]

@@ -13,7 +13,7 @@ from PIL import ImageOps
 from mmices.files import atomic, read_record
 from mmices.prompts.prompt import PromptExample
 from mmices.reporting.descriptive_tables import choices
-from mmices.reporting.entries import Result
+from mmices.reporting.entries import Result, read_results
 from mmices.reporting.names import metric_label, series_names, subset_notes, written
 from mmices.reporting.samples import thumbnail
 from mmices.reporting.target_results import TargetResults
@@ -120,7 +120,7 @@ def curves(results: Sequence[Result], intervals: bool = False) -> Figure:
 
 
 def write_curves(target: TargetResults) -> None:
-    _save(target.name, curves([Result(entry) for entry in target.entries]))
+    _save(target.name, curves(read_results(target.entries)))
 
 
 def write_probe(target: TargetResults) -> None:
@@ -184,8 +184,8 @@ def write_choice_pictures(target: TargetResults) -> None:
             )
         for axes, shown in zip(line, sample.demonstrations, strict=False):
             draw(axes, shown, [shown.question, f"\u2192 {shown.answer}"])
-        outcome = [sample.query.question, f"Predicted: {sample.prediction}", f"Expected: {sample.answers[0]}"]
-        draw(line[-1], sample.query, outcome, "#00704f" if sample.score >= 50 else "#b04000")
+        outcome = [sample.query.question, f"Predicted: {sample.prediction}", f"Expected: {sample.expected}"]
+        draw(line[-1], sample.query, outcome, "#00704f" if sample.is_right else "#b04000")
         line[0].set_ylabel(method, fontweight="bold")
     _footnote(figure, [source])
     _save(target.name, figure)

@@ -18,8 +18,8 @@ def written(name: str) -> str:
     return _WRITTEN.get(name, name)
 
 
-def metric_label(name: str) -> str:
-    return METRICS[name].label
+def metric_label(name: str | None) -> str:
+    return METRICS[name].label if name else "No score"
 
 
 def series_names(labels: Sequence[Cell]) -> list[str]:
@@ -37,6 +37,7 @@ def series_names(labels: Sequence[Cell]) -> list[str]:
             drafts and label.draft_shots is not None and f"{label.draft_shots}-shot draft",
             label.order,
             label.one_per_image and "one per image",
+            label.own_image and "own image allowed",
             (label.setting != "standard" or (settings and not methods)) and label.setting,
         ]
         names.append(", ".join(part for part in parts if part))

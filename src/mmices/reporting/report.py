@@ -8,23 +8,29 @@ import jinja2
 
 from mmices.files import write_text
 from mmices.reporting.browser import browser_data
+from mmices.reporting.entries import Result
 from mmices.reporting.figures import curves
 from mmices.reporting.score_tables import ScoreTable
 from mmices.reporting.target_results import TargetResults
 from mmices.results import REPORT, table_files
 
 
+def _curves(results: list[Result]) -> dict[str, object]:
+    if not results:
+        return {}
+    picture = io.BytesIO()
+    figure = curves(results, intervals=True)
+    figure.savefig(picture, format="svg", bbox_inches="tight", metadata={"Date": None})
+    return {"curves": base64.b64encode(picture.getvalue()).decode(), "width": round(130 * figure.get_figwidth())}
+
+
 def _section(target: TargetResults) -> dict[str, object]:
     table = ScoreTable(target)
-    picture = io.BytesIO()
-    figure = curves(table.results, intervals=True)
-    figure.savefig(picture, format="svg", bbox_inches="tight", metadata={"Date": None})
     comparison = table.beside_paper()
     return {
         "name": target.name,
         "title": target.title,
-        "curves": base64.b64encode(picture.getvalue()).decode(),
-        "width": round(130 * figure.get_figwidth()),
+        **_curves([result for result in table.results if result.metric]),
         "scores": table.sheet(),
         "more": [sheet for sheet in (table.differences(), table.copying(), comparison and comparison[0]) if sheet],
     }

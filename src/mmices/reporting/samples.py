@@ -22,7 +22,15 @@ class Sample:
     demonstrations: list[PromptExample]
     text: str
     prediction: str
-    score: float
+    score: float | None
+
+    @property
+    def expected(self) -> str:
+        return self.answers[0] if self.answers else "unknown"
+
+    @property
+    def is_right(self) -> bool:
+        return self.score is not None and self.score >= 50
 
 
 def _example(fields: list[Any], format_: int) -> PromptExample:

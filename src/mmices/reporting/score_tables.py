@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mmices.prompts.settings import SETTINGS
-from mmices.reporting.entries import Result, baselines, order_of
-from mmices.reporting.names import metric_label, series_names, subset_notes, written
+from mmices.reporting.entries import Result, baselines, order_of, read_results
+from mmices.reporting.names import series_names, subset_notes, written
+from mmices.reporting.notes import caveats, describe
 from mmices.reporting.sheets import Box, Sheet, write_sheet
 from mmices.reporting.statistics import Interval
 from mmices.reporting.target_results import TargetResults
@@ -40,7 +40,7 @@ def _pivot(title: str, results: Sequence[Result], box: Callable[[Result], Box], 
 class ScoreTable:
     def __init__(self, target: TargetResults) -> None:
         self.target = target
-        self.results = [Result(entry) for entry in target.entries]
+        self.results = read_results(target.entries)
         self._baselines = dict(zip(self.results, baselines(self.results, target.baseline), strict=True))
         self._differences: dict[Result, Interval] = {
             result: result.against(other) for result, other in self._baselines.items() if other
@@ -55,6 +55,8 @@ class ScoreTable:
             )
 
         def box(result: Result) -> Box:
+            if result.metric is None:
+                return Box("no score")
             rivals = columns[result.label.model, result.label.view, result.label.shots]
             deviation = "" if result.deviation is None else f" ± {result.deviation:.2f}"
             unsupported = result in self._differences and not self._differences[result].excludes_zero
@@ -91,34 +93,10 @@ class ScoreTable:
         return " or ".join(dict.fromkeys(self._names[other] for other in self._baselines.values() if other))
 
     def _notes(self) -> list[str]:
-        results = self.results
-        datasets = {written(result.label.view.dataset): result for result in results}
-        notes = [
-            "; ".join(
-                f"{name}: {metric_label(one.metric)} on {len(one.scores):,} queries" for name, one in datasets.items()
-            )
-            + ".",
-            *subset_notes(result.label.view for result in results),
-        ]
-        if (seeds := max(len(result.facts) for result in results)) > 1:
-            notes.append(f"Mean ± standard deviation over {seeds} seeds; a cell with no randomness runs once.")
+        notes = describe(self.results)
         if not all(difference.excludes_zero for difference in self._differences.values()):
             notes.append(f"† The 95% interval of the paired difference from {self._compared()} includes zero.")
-        for name, result in datasets.items():
-            if overlap := result.facts[0]["data"]["overlap"]:
-                notes.append(f"{name}: {overlap:,} queries have their image in the support set too.")
-        for setting in SETTINGS.values():
-            changed = [result.average("changed") for result in results if result.label.setting == setting.name]
-            if changed and setting.may_keep:
-                share = f"{min(changed):.0f}% to {max(changed):.0f}%"
-                notes.append(f"{setting.name} changed {share} of the {setting.may_keep}; the rest have none.")
-        if dropped := sum(one["dropped"] for result in results for one in result.facts):
-            notes.append(f"{dropped:,} demonstrations were dropped from prompts that did not fit; see the CSV.")
-        flagged = list({result.warning: result for result in results if result.warning}.values())
-        notes += [f"‡ Degenerate output in {result.label.name}: {result.warning}." for result in flagged[:3]]
-        if len(flagged) > 3:
-            notes.append("‡ The CSV describes the other cases.")
-        return notes
+        return notes + caveats(self.results)
 
     def data(self) -> list[list[object]]:
         rows = []
@@ -127,7 +105,7 @@ class ScoreTable:
             first = result.facts[0]
             difference: Sequence[float | None] = self._differences.get(result, (None,) * 3)
             row: dict[str, Any] = dict(zip(KEY_COLUMNS, key_of(result.label), strict=True)) | {
-                "mean": result.mean,
+                "mean": result.mean if result.metric else None,
                 "std": result.deviation,
                 "order": order_of(first),
                 "one_per_image": result.label.one_per_image,
@@ -139,6 +117,8 @@ class ScoreTable:
                 **dict(zip(("difference", "difference_low", "difference_high"), difference, strict=True)),
                 **{fact: result.average(fact) for fact in ("copied", "copied_last", "changed", "empty", "dropped")},
                 "warning": result.warning,
+                "truncated": result.average("truncated"),
+                "dtype": first["run"].get("dtype"),
             }
             rows.append(row)
         return [list(rows[0]), *(list(row.values()) for row in rows)]

@@ -22,13 +22,14 @@ class Selection:
     one_per_image: bool
     k: int | None = None
     seed: int | None = None
+    own_image: bool = False  # whether a query's own image may be chosen
 
 
 def method_of(options: MethodOptions) -> Method:
     if options.base is not None:
         return METHODS[options.base]
     if options.file is not None:
-        return Method("file", "File")
+        return Method("file", "File", order=options.listed or "nearest-first")
     return Method("function", "Function", features=options.features, seeded=options.seeded)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from mmices.datasets.examples import Examples
 from mmices.draws import random_number
 from mmices.errors import InputError
+from mmices.options.methods import MethodOptions
 from mmices.records import read_records, require_unique
 from mmices.selection.method import Problem
 from mmices.selection.pool import Indices, Pool, Space, Vectors
@@ -107,7 +108,9 @@ def by_function(function: str, problem: Problem, examples: Examples) -> Indices:
     return np.stack(chosen)
 
 
-def from_file(path: Path, pool: Pool, shots: int, examples: Examples) -> Indices:
+def from_file(options: MethodOptions, pool: Pool, shots: int, examples: Examples) -> Indices:
+    path = options.file
+    assert path
     records = read_records(path, ["query_id", "demo_ids"])
     require_unique((record.text("query_id"), record.place) for record in records)
     lists = {record.text("query_id"): record for record in records}
@@ -116,11 +119,28 @@ def from_file(path: Path, pool: Pool, shots: int, examples: Examples) -> Indices
     for query, name in enumerate(pool.query_ids):
         if name not in lists:
             raise InputError(f"{path} has no row for query '{name}'")
-        names = lists[name].texts("demo_ids")
+        place = lists[name].place
+        names = lists[name].texts("demo_ids")[:: -1 if options.listed == "nearest-last" else 1]
         if unknown := [demo for demo in names if demo not in rows]:
-            raise InputError(f"{lists[name].place}: '{unknown[0]}' is not the id of a support example")
-        chosen.append(_first(pool, query, np.array([rows[demo] for demo in names]), shots, lists[name].place))
+            raise InputError(f"{place}: '{unknown[0]}' is not the id of {_support_example(examples)}")
+        ranked = np.array([rows[demo] for demo in names])
+        used = pool.best(ranked, shots)
+        for own in used[np.isin(used, pool.forbidden[query])][:1]:
+            raise InputError(
+                f"{place}: '{examples.support['id'][own]}' shows the image of query '{name}' itself. "
+                "Take it out, or set `own_image: allow` on the experiment."
+            )
+        chosen.append(_first(pool, query, ranked, shots, place))
     return np.stack(chosen)
+
+
+def _support_example(examples: Examples) -> str:
+    whole = examples.facts["whole_support"]
+    if examples.support_size == whole:
+        return "a support example"
+    return (
+        f"one of the {examples.support_size:,} support examples that max_support keeps of {whole:,}; remove that limit"
+    )
 
 
 def _first(pool: Pool, query: int, ranked: Indices, shots: int, place: str) -> Indices:

@@ -53,7 +53,7 @@ class Method:
     name: str
     label: str
     rank: Callable[[Problem], list[Indices]] | None = None  # None for a user's function or file; see `custom`
-    features: tuple[Modality, ...] = ()
+    features: tuple[Modality, ...] = ()  # in the order in which it compares them
     uses_k: bool = False
     seeded: bool = False
     ranks: bool = True  # false for a random draw, which `order` cannot change

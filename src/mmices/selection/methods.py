@@ -106,7 +106,7 @@ _RECORDS = [
     Method("rices", "RICES", rices, features=("image",), order="nearest-last"),
     Method("text", "Text", text, features=("text",), order="nearest-last"),
     Method("mmices", "MMICES", mmices, features=("image", "text"), uses_k=True),
-    Method("text-image", "Text-image", text_image, features=("image", "text"), uses_k=True),
+    Method("text-image", "Text-image", text_image, features=("text", "image"), uses_k=True),
     Method("weighted", "Weighted", weighted, features=("image", "text"), order="nearest-last"),
     Method("mmr", "MMR", mmr, features=("image",), uses_k=True, order="nearest-last"),
 ]

@@ -1,11 +1,15 @@
 """The selection stage: a matrix [queries, shots] of support rows, best first."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from mmices.datasets.examples import Examples
+from mmices.download.weights import read_weights
+from mmices.errors import InputError
+from mmices.features.text_check import require_distinguishable
 from mmices.files import atomic, reading, write_text
 from mmices.selection.configured import Selection, method_of
 from mmices.selection.custom import by_function, from_file, load_selector
@@ -13,9 +17,10 @@ from mmices.selection.method import Problem, require_enough
 from mmices.selection.pool import Pool, Space, Vectors
 
 
-def _pool(examples: Examples, one_per_image: bool) -> Pool:
+def _pool(examples: Examples, one_per_image: bool, own_image: bool) -> Pool:
     images = examples.support["image_row"].to_numpy().astype(np.int64)
-    return Pool(images, examples.queries["id"].to_pylist(), examples.own_image(), one_per_image)
+    forbidden = [np.empty(0, np.int64)] * examples.query_count if own_image else examples.own_image()
+    return Pool(images, examples.queries["id"].to_pylist(), forbidden, one_per_image)
 
 
 def _vectors(features: Path) -> Vectors:
@@ -32,20 +37,36 @@ def _space(examples: Examples, modality: str, features: Path, draft_features: Pa
     return Space(vectors[: support_rows.max() + 1], support_rows, vectors, query_rows)
 
 
-def check_selections(examples: Path, selections: Sequence[Selection], findings: Path) -> None:
+def check_selections(
+    examples: Path, text_encoders: Sequence[Path], selections: Sequence[Selection], findings: Path
+) -> None:
     """Whatever can be refused before the features exist."""
     data = Examples(examples)
-    pools = {distinct: _pool(data, distinct) for distinct in {selection.one_per_image for selection in selections}}
+    pool_for = cache(partial(_pool, data))
     lines = []
     for selection in selections:
-        pool = pools[selection.one_per_image]
+        pool = pool_for(selection.one_per_image, selection.own_image)
         require_enough(pool, selection.shots)
         if selection.options.function:
             load_selector(selection.options.function)
         elif selection.options.file:
-            from_file(selection.options.file, pool, selection.shots, data)
+            from_file(selection.options, pool, selection.shots, data)
+        elif method_of(selection.options).features[:1] == ("text",):
+            _require_different_texts(selection.method, data)
         lines.append(f"{selection.method} can choose {selection.shots} of {data.support_size} support examples\n")
+    for encoder in map(read_weights, text_encoders):
+        require_distinguishable(data.distinct("text_row")["text"].to_pylist(), encoder)
+        lines.append(f"{encoder.location} tells the texts apart\n")
     write_text(findings, "".join(lines))
+
+
+def _require_different_texts(method: str, data: Examples) -> None:
+    texts = data.support["text"].unique()
+    if len(texts) == 1 < data.support_size:
+        raise InputError(
+            f"'{method}' chooses by text, but every support example has the same one, '{texts[0].as_py()[:60]}', "
+            "so every query would get the same demonstrations. Choose by image, with rices."
+        )
 
 
 def select_demonstrations(
@@ -63,13 +84,13 @@ def select_demonstrations(
         spaces["image"] = _space(data, "image", image_features)
     if text_features:
         spaces["text"] = _space(data, "text", text_features, draft_features)
-    pool = _pool(data, selection.one_per_image)
+    pool = _pool(data, selection.one_per_image, selection.own_image)
     problem = Problem(pool, selection.shots, spaces, selection.k, selection.seed, options.weight)
     if options.function:
         rows = by_function(options.function, problem, data)
     elif options.file:
-        rows = from_file(options.file, pool, selection.shots, data)
+        rows = from_file(options, pool, selection.shots, data)
     else:
         rows = method_of(options).choose(problem)
-    with atomic(chosen) as partial, partial.open("wb") as file:
+    with atomic(chosen) as unfinished, unfinished.open("wb") as file:
         np.save(file, rows.astype(np.int32))

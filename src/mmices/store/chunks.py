@@ -27,6 +27,7 @@ _SCHEMA = pa.schema(
         "dropped": pa.int32(),
         "seconds": pa.float32(),
         "log_probabilities": pa.list_(pa.float32()),
+        "truncated": pa.bool_(),
     }
 )
 

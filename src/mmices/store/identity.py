@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from mmices.models.model import Model
 
 # These shape the request, which is in each answer's key, or decide no answer. Any other option counts.
-_NOT_DECISIVE = {"family", "engine", "dtype", "billions", "template", "instruction", "max_new_tokens"}
+_NOT_DECISIVE = {
+    *("family", "engine", "dtype", "billions"),
+    *("template", "instruction", "system", "turns", "chat_options", "max_new_tokens", "zero_shot_demonstrations"),
+}
 _DECODING_ONLY = {"beams", "context", "overflow"}
 
 

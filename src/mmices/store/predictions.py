@@ -21,6 +21,8 @@ def request_key(request: Request, drops_from_the_end: bool) -> str:
     """`drops_from_the_end` says which demonstrations would go from a prompt that is too long."""
     images = "".join(image.key for image in request.images)
     parts = [str(request.max_new_tokens), str(drops_from_the_end), images, request.text]
+    if request.further_stops:
+        parts.insert(0, str(request.further_stops))
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
 
 
@@ -32,8 +34,14 @@ def find(folders: Iterable[Path], images: ImageRange, keys: Collection[str]) -> 
         for table, _ in read_chunks(folder, images, set_aside=True):
             for row in table.filter(pc.is_in(table["key"], wanted)).to_pylist():
                 key = row.pop("key")
-                found[key] = Prediction(**row)
+                found[key] = Prediction(**{"truncated": None} | row)
     return found
+
+
+def limits_in(folders: Iterable[Path], images: ImageRange) -> set[int]:
+    """The token limits that answers for those images were generated under. Format 1 does not say."""
+    chunks = (facts for folder in folders for _, facts in read_chunks(folder, images, columns=[]))
+    return {limit for facts in chunks for limit in facts.get("limits", range(1, 33))}
 
 
 class Writer:

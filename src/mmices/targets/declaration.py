@@ -8,6 +8,7 @@ from typing import Any, Literal
 from mmices.cells import Cell, View
 from mmices.config.schema import Config, Encoders, Experiment
 from mmices.errors import InputError
+from mmices.models.family import family_of
 from mmices.prompts.settings import SETTINGS
 from mmices.selection.configured import method_of
 from mmices.tasks import TASKS, Task
@@ -71,7 +72,9 @@ def grid(config: Config, experiment: Experiment, panel: str = "") -> tuple[Row, 
             continue
         view = View(dataset, experiment.max_queries, experiment.max_support)
         asked = Cell(model, view, method, shots, setting, None, k, order, experiment.one_per_image, draft_shots)
-        label = _label(config, asked, experiment.encoders)
+        label = _label(config, replace(asked, own_image=experiment.own_image == "allow"), experiment.encoders)
+        if label.zero_shot_demonstrations == 0 and family_of(config.models[model]).needs_demonstrations:
+            continue
         cells = dict.fromkeys(_cell(config, label, seed) for seed in experiment.seeds)
         rows[label] = Row(label, tuple(cells), panel)
     return tuple(rows.values())
@@ -84,8 +87,10 @@ def _label(config: Config, asked: Cell, encoders: Encoders) -> Cell:
     by_image = "image" in method.features
     by_text = "text" in method.features
     is_drafted = by_text and not task_of(config, asked.view.dataset).has_question
+    at_zero_shots = asked.shots == 0 or (is_drafted and asked.draft_shots == 0)
     return replace(
         asked,
+        zero_shot_demonstrations=config.models[asked.model].zero_shot_demonstrations if at_zero_shots else None,
         k=asked.k if method.uses_k else None,
         order=(options.order or asked.order) if method.ranks else None,
         one_per_image=asked.one_per_image or options.one_per_image,
@@ -99,12 +104,15 @@ def _cell(config: Config, label: Cell, seed: int) -> Cell:
     """What has to be computed for a label: equal outcomes give equal cells."""
     cell = label
     if cell.shots == 0:
-        setting = "standard" if SETTINGS[cell.setting].only_demo_images else cell.setting
-        cell = Cell(cell.model, cell.view, "random", 0, setting)
+        setting = SETTINGS[cell.setting]
+        has_effect = setting.query or (cell.demonstrations and not setting.only_demo_images)
+        cell = Cell(cell.model, cell.view, "random", 0, cell.setting if has_effect else "standard")
+        cell = replace(cell, zero_shot_demonstrations=label.zero_shot_demonstrations)
     if cell.k is not None and cell.k < cell.shots:
         raise InputError(f"{cell.name}: k ({cell.k}) is below the number of shots ({cell.shots})")
     method = method_of(config.methods[cell.method])
-    seeded = method.seeded or cell.order == "shuffled" or SETTINGS[cell.setting].seeded
+    is_drawn = method.seeded and cell.demonstrations > 0
+    seeded = is_drawn or cell.order == "shuffled" or SETTINGS[cell.setting].seeded
     return replace(cell, seed=seed if seeded else None, order=None if cell.order == method.order else cell.order)
 
 
@@ -115,8 +123,7 @@ def experiment_target(config: Config, name: str) -> Target:
     except InputError as error:
         raise InputError(f"experiments.{name}: {error}") from None
     if not rows:
-        raise InputError(
-            f"experiments.{name}: its settings need a question, which its datasets lack, so no cell is left"
-        )
+        reasons = "a control has no 0-shot score, and a setting that changes questions skips captioning"
+        raise InputError(f"experiments.{name}: no cell is left, since {reasons}")
     baseline = experiment.baseline or ("random" if "random" in experiment.methods else experiment.methods[0])
     return Target(name, name, "scores", rows, baseline)

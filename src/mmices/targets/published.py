@@ -38,6 +38,8 @@ def follows_paper(config: Config, label: Cell) -> bool:
     name = label.view.dataset
     if label.model not in MODELS or name not in DATASETS or label.view.subset or label.order or label.one_per_image:
         return False
+    if label.own_image:
+        return False
     ours, theirs = (
         one.models[label.model].model_dump(exclude={"engine", "dtype", "billions"}) for one in (config, defaults)
     )

@@ -50,7 +50,9 @@ def cell_run(scores: Path) -> Run:
     )
     # Parameters are text in MLflow, so numbers are metrics as well, where they sort and compare as numbers.
     numbers = {key: cell[key] for key in ("shots", "k", "seed", "draft_shots")} | {"queries": queries}
-    numbers |= {key: facts[key] for key in ("score", "copied", "copied_last", "empty", "dropped", "changed")}
+    numbers |= {
+        key: facts[key] for key in ("score", "copied", "copied_last", "empty", "dropped", "changed", "truncated")
+    }
     numbers |= {
         f"score_{re.sub(r'[^A-Za-z0-9]+', '_', kind)[:100]}": value
         for kind, value in islice(facts["by_type"].items(), 100)
@@ -65,8 +67,10 @@ def cell_run(scores: Path) -> Run:
     }
     lines = ["| Query | Question | Expected | Prediction | Score |", "|---|---|---|---|--:|"]
     for row in table.filter(table["sample"].is_valid()).slice(0, 8).to_pylist():
-        texts = row["query_id"], row["sample"]["question"], row["sample"]["answers"][0], row["prediction"]
-        lines.append("| " + " | ".join([*(markdown_text(text[:60]) for text in texts), f"{row['score']:.0f}"]) + " |")
+        expected = "".join(row["sample"]["answers"][:1])
+        texts = row["query_id"], row["sample"]["question"], expected, row["prediction"]
+        score = "" if row["score"] is None else f"{row['score']:.0f}"
+        lines.append("| " + " | ".join([*(markdown_text(text[:60]) for text in texts), score]) + " |")
     warning = f"**Degenerate output:** {markdown_text(facts['warning'][:300])}\n\n" if facts["warning"] else ""
     metrics = [(name, float(value), 0) for name, value in numbers.items() if value is not None]
     return Run(
@@ -92,6 +96,6 @@ def curve_run(entries: list[Entry]) -> Run:
     return Run(
         last.label.name.removesuffix(f" {last.label.shots}-shot"),
         params,
-        [("score", one.mean, one.label.shots) for one in results],
+        [("score", one.mean, one.label.shots) for one in results if one.metric],
         {},
     )

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
 from pkgutil import resolve_name
@@ -20,15 +20,16 @@ _FINGERPRINTS = {"fingerprint", "batch", "weights", "code"}
 _NAMING_NO_FILE = ("check_selection", "select", "check_metric", "score", "infer", "infer_locally")
 
 
-def run(function: str, snakemake: Any) -> None:
+def run(function: str, snakemake: Any, without: Sequence[str] = ()) -> None:
     """Calls `module:name` with each wildcard, input, output and parameter that it has an argument of that name for.
 
     A parameter named `arguments` is a dictionary of further ones. One named `code` is the code that the run was
-    planned with, and the job fails if that has been edited since.
+    planned with, and the job fails if that has been edited since. `without` names libraries that others import
+    if they can and that this job never uses, which would take longer than the job itself.
     """
     wildcards = dict(snakemake.wildcards.items())
     about = " ".join(value for name, value in wildcards.items() if name not in _FINGERPRINTS)
-    with _logging_to(Path(snakemake.log[0])) as log:
+    with _logging_to(Path(snakemake.log[0])) as log, _unimportable(without):
         sys.stderr.write(f"[{snakemake.rule}] {about}\n")  # in one piece, since jobs share the terminal
         try:
             _call(function, wildcards, snakemake)
@@ -54,6 +55,17 @@ def _call(function: str, wildcards: dict[str, str], snakemake: Any) -> None:
     stage(**{name: offered[name] for name in inspect.signature(stage).parameters if name in offered})
     if code:
         code.require_unchanged()
+
+
+@contextmanager
+def _unimportable(names: Sequence[str]) -> Iterator[None]:
+    hidden = [name for name in names if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def _paths(value: str | list[str]) -> Path | list[Path]:

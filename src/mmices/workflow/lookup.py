@@ -6,14 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mmices.backends.backend import backend_for
 from mmices.cells import Cell, View
 from mmices.files import WORK
 from mmices.inference.batch import DatasetPrompts
 from mmices.models.family import family_of
 from mmices.results import REPORT
 from mmices.source import Code
-from mmices.tracking.logged import read_logged
 from mmices.workflow.batches import PlannedBatch, grouped, prompt_sets
 from mmices.workflow.code import features_code
 from mmices.workflow.drawings import DRAWN, files_of, sources_of
@@ -116,6 +114,9 @@ class Lookup:
 
     def checked_selections(self, wildcards: Wildcards) -> Any:
         return self.owner(wildcards)[1]
+
+    def checked_encoders(self, wildcards: Wildcards) -> list[Path]:
+        return self.owner(wildcards)[2]
 
     def seed(self, wildcards: Wildcards) -> int | None:
         return self.owner(wildcards).seed
@@ -221,7 +222,6 @@ class Lookup:
             "answers": answers,
             "prompt_set": batch and batch.content.cells[answers].prompts,
             "ranked": self._paths.method(cell).ranks,
-            "runs_on": backend_for(self.plan.config.models[cell.model]).runs_on,
         }
 
     def prompt_file(self, wildcards: Wildcards) -> list[Path]:
@@ -272,7 +272,7 @@ class Lookup:
         return [self._paths.logged(model) for model, targets in tracked if any(one.name == name for one in targets)]
 
     def tracking(self, wildcards: Wildcards) -> dict[str, Any]:
-        earlier = read_logged(self._paths.logged(wildcards.model))
+        earlier = self.plan.logged.get(wildcards.model, {})
         return {"tracking": self.plan.config.mlflow, "targets": self.plan.tracked[wildcards.model], "earlier": earlier}
 
     def tracked_scores(self, wildcards: Wildcards) -> list[Path]:

@@ -17,6 +17,7 @@ from mmices.download.weights import Kind, pin_file
 from mmices.files import RESULTS, WORK, digest
 from mmices.models.family import family_of
 from mmices.prompts.order import PromptSet
+from mmices.prompts.prompt import Protocol
 from mmices.results import GENERATIONS, SCORES, file_stem
 from mmices.selection.configured import Selection, method_of
 from mmices.selection.method import Method, Modality
@@ -96,7 +97,7 @@ class Paths:
     @_remembered
     def examples(self, view: View) -> Path:
         source = self.source(view)
-        options = source.dataset.model_dump(exclude={"metric", "size", "image_url"})
+        options = source.dataset.model_dump(exclude={"metric", "instruction", "max_new_tokens", "size", "image_url"})
         fingerprint = self.fingerprint(view, self.code.examples.digest, view.name, options, source.version)
         return WORK / "examples" / f"{view.name}.{fingerprint}.parquet"
 
@@ -122,8 +123,10 @@ class Paths:
 
     def choice(self, cell: Cell, shots: int) -> Selection:
         """What the selection stage is asked for."""
-        seed = cell.seed if self.method(cell).seeded else None
-        return Selection(cell.method, self.config.methods[cell.method], shots, cell.one_per_image, cell.k, seed)
+        # A cell without demonstrations has no seed, and shows none of those in its prompt file.
+        seed = (cell.seed or 0) if self.method(cell).seeded else None
+        options = self.config.methods[cell.method]
+        return Selection(cell.method, options, shots, cell.one_per_image, cell.k, seed, cell.own_image)
 
     @_remembered
     def ranking(self, cell: Cell) -> str:
@@ -135,7 +138,7 @@ class Paths:
             self.code.selection(cell.method).digest,
             cell.method,
             options.model_dump(exclude={"order", "one_per_image"}),
-            [choice.shots, choice.one_per_image, choice.k, choice.seed],
+            [choice.shots, choice.one_per_image, choice.k, choice.seed, choice.own_image],
             self.examples(cell.view),
             self.all_features(cell),
         )
@@ -152,15 +155,21 @@ class Paths:
 
     def prompt_set(self, cell: Cell, shots: int | None = None) -> PromptSet:
         """From a file of `shots` demonstrations a query, by default just as many as the cell shows."""
-        name = f"{cell.setting}.{shots or cell.demonstrations}-shot.{self._prompts(cell)}.parquet"
+        name = f"{cell.setting}.{shots or cell.demonstrations or 1}-shot.{self._prompts(cell)}.parquet"
         file = WORK / "prompts" / cell.view.name / cell.method / name
-        return PromptSet(file, cell.demonstrations, cell.shots > 0, cell.order or self.method(cell).order, cell.seed)
+        order = cell.order or self.method(cell).order
+        return PromptSet(file, cell.demonstrations, cell.shots > 0, order, cell.seed, self._protocol(cell))
+
+    def _protocol(self, cell: Cell) -> Protocol:
+        dataset = self.config.datasets[cell.view.dataset]
+        is_papers = dataset.protocol == "paper" and family_of(self.config.models[cell.model]).in_paper
+        return Protocol(is_papers, dataset.instruction, dataset.max_new_tokens)
 
     @_remembered
     def model(self, name: str) -> Path:
         options = self.config.models[name]
         weights = [self.weights(*location) for location in family_of(options).locations(options).values()]
-        settings = options.model_dump(exclude={"billions"})
+        settings = options.model_dump(exclude={"billions", "zero_shot_demonstrations"})
         fingerprint = self.fingerprint(name, self.code.inference(name).digest, name, settings, weights)
         return WORK / "models" / f"{name}.{fingerprint}.json"
 

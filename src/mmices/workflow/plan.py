@@ -15,7 +15,7 @@ from mmices.files import WORK
 from mmices.models.family import family_of
 from mmices.reporting.stage import Drawing
 from mmices.reporting.target_results import TargetResults
-from mmices.tracking.logged import is_logged, read_logged
+from mmices.tracking.logged import Logged, is_logged, read_logged
 from mmices.workflow.batches import answered_batches, grouped, new_batches, read_batch
 from mmices.workflow.drawings import DRAWN, drawing_of, is_drawn, report_drawing, results_of, sources_of
 from mmices.workflow.goals import Goals, cells_of
@@ -102,15 +102,23 @@ class Plan:
         files += map(paths.model, self.models)
         files += [paths.environment(file) for model in self.models for file in self.requirements(model)]
         files += [paths.metric(cell.view) for cell in self.unscored]
-        for view, cells in grouped(self.prompted, lambda cell: cell.view).items():
-            deepest = {
-                (cell.method, cell.one_per_image): cell for cell in sorted(cells, key=lambda cell: cell.demonstrations)
-            }
-            choices = [paths.choice(cell, cell.demonstrations) for cell in deepest.values()]
-            code = [paths.code.selection(choice.method).digest for choice in choices]
-            fingerprint = paths.fingerprint((view, choices), paths.examples(view), choices, code)
-            files.append(WORK / "selections" / view.name / f"checked.{fingerprint}.txt")
+        files += [
+            self._selection_check(view, own) for view, own in grouped(self.prompted, lambda cell: cell.view).items()
+        ]
         return list(dict.fromkeys(files))
+
+    def _selection_check(self, view: View, cells: list[Cell]) -> Path:
+        paths = self.paths
+        by_shots = sorted(cells, key=lambda cell: cell.demonstrations)
+        deepest = {(cell.method, cell.one_per_image, cell.own_image): cell for cell in by_shots}
+        choices = [paths.choice(cell, cell.demonstrations or 1) for cell in deepest.values()]
+        by_text = [
+            cell for cell in cells if cell.text_encoder and paths.features(cell, "text") in self.missing_features
+        ]
+        encoders = list(dict.fromkeys(paths.weights(*paths.encoder(cell, "text")) for cell in by_text))
+        code = [paths.code.selection(choice.method).digest for choice in choices]
+        fingerprint = paths.fingerprint((view, choices, encoders), paths.examples(view), choices, encoders, code)
+        return WORK / "selections" / view.name / f"checked.{fingerprint}.txt"
 
     @cached_property
     def drawings(self) -> dict[Path, Drawing]:
@@ -121,13 +129,18 @@ class Plan:
         return drawings
 
     @cached_property
+    def logged(self) -> dict[str, Logged]:
+        """By model, as it was before this run: Snakemake deletes the file before the job that continues it."""
+        return {file.stem: read_logged(file) for file in sorted(LOGGED.glob("*.json"))}
+
+    @cached_property
     def tracked(self) -> dict[str, list[TargetResults]]:
         """Per model, its part of each target: an empty one if the target showed the model when it was last logged."""
         targets = [results_of(self.paths, target) for target in self.goals.targets if target.needs_scores]
         shown = [entry.label.model for target in targets for entry in target.entries]
         tracked = {}
-        for model in dict.fromkeys([*shown, *(file.stem for file in sorted(LOGGED.glob("*.json")))]):
-            earlier = read_logged(self.paths.logged(model))
+        for model in dict.fromkeys([*shown, *self.logged]):
+            earlier = self.logged.get(model, {})
             parts = [replace(one, entries=[row for row in one.entries if row.label.model == model]) for one in targets]
             if parts := [part for part in parts if part.entries or part.name in earlier]:
                 tracked[model] = parts
@@ -135,9 +148,10 @@ class Plan:
 
     @cached_property
     def unlogged(self) -> list[Path]:
-        files = {self.paths.logged(model): targets for model, targets in self.tracked.items()}
         return [
-            file for file, targets in files.items() if not is_logged(self.config.mlflow, targets, read_logged(file))
+            self.paths.logged(model)
+            for model, targets in self.tracked.items()
+            if not is_logged(self.config.mlflow, targets, self.logged.get(model, {}))
         ]
 
     def outdated(self) -> Iterator[Path]:

@@ -16,11 +16,12 @@ from mmices.workflow.paths import Paths
 def read_predictions(scores: Path) -> Iterator[dict[str, Any]]:
     """Needs the two files of a cell and nothing else: no config, data or weights."""
     table, facts = read_result(scores, ["query_id", "prediction", "score"])
-    generations = read_result(
-        scores.parent.parent / GENERATIONS.name / facts["generations"], ["demo_ids", "generation", "dropped"]
-    )[0]
+    generations = read_result(scores.parent.parent / GENERATIONS.name / facts["generations"])[0]
+    wanted = ["demo_ids", "generation", "truncated", "dropped"]  # format 1 has no `truncated`
+    generations = generations.select([name for name in wanted if name in generations.column_names])
     cell = dict(facts["cell"])
     fields = {"model": cell.pop("model"), **cell.pop("view"), **cell, "metric": facts["metric"]}
+    fields["dtype"] = facts["run"].get("dtype")
     for scored, generated in zip(table.to_pylist(), generations.to_pylist(), strict=True):
         yield fields | {"query_id": scored.pop("query_id"), "demo_ids": generated.pop("demo_ids")} | scored | generated
 

@@ -93,11 +93,15 @@ class Session:
         return plan
 
     def start(self) -> None:
-        """Snakemake's own lock outlives a killed run. This one is the system's, and ends with the process."""
         if not self.asked:
             return
+        # Its default limit of 100 jobs a second is never reached, but starts a timer at every turn of the scheduler,
+        # each of which causes another turn. With a thousand jobs waiting, that takes a whole core.
+        limiter = self._workflow.scheduler.job_rate_limiter
+        if limiter and (limiter.max_jobs, limiter.timespan) == (100, 1):
+            self._workflow.scheduler.job_rate_limiter = None
         RESULTS.mkdir(exist_ok=True)
-        try:
+        try:  # Snakemake's own lock outlives a killed run. This one is the system's, and ends with the process.
             self._lock.acquire(blocking=False)
         except Timeout:
             sys.exit(f"{ERROR}another run is at work in this folder. Wait for it to end, or stop it, and run again.")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mmices.engine.sequence import Decoding, Generation
+from mmices.engine.sequence import Decoding, Generation, not_a_number
 
 
 def generate_options(decoding: Decoding, max_new_tokens: int, pad: int) -> dict[str, Any]:
@@ -20,8 +20,10 @@ def generate_options(decoding: Decoding, max_new_tokens: int, pad: int) -> dict[
     }
 
 
-def read_output(output: Any, prompt_length: int, decoding: Decoding) -> list[Generation]:
+def read_output(output: Any, prompt_length: int, decoding: Decoding, dtype: object) -> list[Generation]:
     """Greedy search reports no score; it is then not a number."""
+    if any(step.isnan().any() or step.isposinf().any() for step in output.scores):
+        raise not_a_number(dtype)
     rows = output.sequences[:, prompt_length:].tolist()
     scores = output.sequences_scores.tolist() if decoding.beams > 1 else [float("nan")] * len(rows)
     ends = [next((place + 1 for place, token in enumerate(row) if token in decoding.stops), len(row)) for row in rows]

@@ -54,10 +54,14 @@ class Engine(ABC):
     def request(self, prompt: Prompt) -> Request:
         return self.model.request(prompt)
 
-    def is_sound(self, prediction: Prediction) -> bool:
-        return (
-            min(prediction.tokens, default=0) >= 0 and self.model.prompter.decode(prediction.tokens) == prediction.text
-        )
+    def restore(self, stored: Prediction) -> Prediction | None:
+        """Chunks in format 1 have no checksum, but each answer is there twice: as tokens and as text."""
+        prompter = self.model.prompter
+        if min(stored.tokens, default=-1) < 0 or prompter.decode(stored.tokens) != stored.text:
+            return None
+        if stored.truncated is None:
+            return stored._replace(truncated=stored.tokens[-1] not in prompter.decoding(experiment=True).stops)
+        return stored
 
     def answer(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> Answered:
         self._announce()
@@ -68,20 +72,24 @@ class Engine(ABC):
         for index, prompt in enumerate(prompts):
             if not prompter.fits(tokens[index]):
                 requests[index], tokens[index], dropped[index] = prompter.fit(prompt)
-        batches = self.generate(requests, tokens, prompter.decoding(experiment=True))
-        since = time.perf_counter()
-        for batch in batches:
-            seconds_per_token = (time.perf_counter() - since) / sum(len(tokens[index]) for index, _ in batch)
-            yield [
-                (index, self._prediction(generation, dropped[index], seconds_per_token * len(tokens[index])))
-                for index, generation in batch
-            ]
+        for stops in dict.fromkeys(request.further_stops for request in requests):
+            group = [index for index, request in enumerate(requests) if request.further_stops == stops]
+            decoding = prompter.decoding(experiment=True, further_stops=stops)
             since = time.perf_counter()
+            for batch in self.generate([requests[one] for one in group], [tokens[one] for one in group], decoding):
+                finished = [(group[place], generation) for place, generation in batch]
+                per_token = (time.perf_counter() - since) / sum(len(tokens[index]) for index, _ in finished)
+                yield [
+                    (index, self._prediction(generation, decoding, dropped[index], per_token * len(tokens[index])))
+                    for index, generation in finished
+                ]
+                since = time.perf_counter()
 
-    def _prediction(self, generation: Generation, dropped: int, seconds: float) -> Prediction:
+    def _prediction(self, generation: Generation, decoding: Decoding, dropped: int, seconds: float) -> Prediction:
         reported = [] if math.isnan(generation.log_probability) else [generation.log_probability]
         text = self.model.prompter.decode(generation.tokens)
-        return Prediction(text, list(generation.tokens), dropped, seconds, reported)
+        truncated = generation.tokens[-1] not in decoding.stops
+        return Prediction(text, list(generation.tokens), dropped, seconds, reported, truncated)
 
     def _announce(self) -> None:
         if not self._announced:

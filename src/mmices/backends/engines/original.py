@@ -18,6 +18,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, MptConfig, MptForC
 
 from mmices.backends.engines.calls import generate_options, read_output
 from mmices.engine.sequence import Decoding
+from mmices.errors import InputError
 from mmices.models.text.prompter import drop_marks
 from mmices.picture import Picture
 
@@ -109,7 +110,7 @@ class Original:
 
     @torch.inference_mode()
     def answer(self, requests: list[Any], decoding: Decoding) -> list[Any]:
-        _, texts, pictures, limits = zip(*requests, strict=True)
+        _, texts, pictures, limits, _ = zip(*requests, strict=True)
         pixels = torch.zeros(len(texts), max(1, *map(len, pictures)), 1, 3, *self.size)
         for row, shown in enumerate(pictures):
             for place, picture in enumerate(shown):
@@ -119,7 +120,7 @@ class Original:
         output = self.model.generate(
             pixels.to(self.device, self.dtype), text["input_ids"], text["attention_mask"], **options
         )
-        return read_output(output, text["input_ids"].shape[1], decoding)
+        return read_output(output, text["input_ids"].shape[1], decoding, self.dtype)
 
 
 def serve() -> None:
@@ -134,4 +135,7 @@ def serve() -> None:
 
 
 if __name__ == "__main__":
-    serve()
+    try:
+        serve()
+    except InputError as error:
+        sys.exit(str(error))

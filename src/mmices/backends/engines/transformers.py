@@ -57,7 +57,7 @@ class TransformersEngine(Engine):
             **inputs, **generate_options(decoding, max_new_tokens, self.model.prompter.stops[0])
         )
         return read_output(
-            output, 1 if self.network.config.is_encoder_decoder else inputs["input_ids"].shape[1], decoding
+            output, 1 if self.network.config.is_encoder_decoder else inputs["input_ids"].shape[1], decoding, self.dtype
         )
 
     def generate(self, requests: Sequence[Request], tokens: Sequence[Tokens], decoding: Decoding) -> Finished:

@@ -29,4 +29,4 @@ class BaselineOptions(ModelOptions):
     rule: Annotated[str, AfterValidator(lambda name: require_known(name, RULES))]
 
 
-FAMILY = Family(name="baseline", options=BaselineOptions, backends={"baseline": "rule"})
+FAMILY = Family(name="baseline", options=BaselineOptions, backends={"baseline": "rule"}, needs_demonstrations=True)

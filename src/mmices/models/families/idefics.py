@@ -3,16 +3,15 @@
 from typing import TYPE_CHECKING
 
 from mmices.models.family import Family
-from mmices.models.text.templates import fill_template
+from mmices.models.text.plain_format import PlainFormat
 from mmices.options.base import Location
-from mmices.options.models import LocalOptions, Template
-from mmices.prompts.prompt import Prompt
+from mmices.options.models import FlamingoOptions, Template
 
 if TYPE_CHECKING:
     from mmices.models.text.idefics import IdeficsPrompter
 
 
-class IdeficsOptions(LocalOptions):
+class IdeficsOptions(FlamingoOptions):
     path: Location
 
 
@@ -30,8 +29,8 @@ INSTRUCT_TEMPLATES = BASE_TEMPLATES | {
 }
 
 
-def _render(prompter: "IdeficsPrompter", prompt: Prompt) -> str:
-    return fill_template(prompter, prompt, INSTRUCT_TEMPLATES if prompter.is_instruct else BASE_TEMPLATES)
+def _format(prompter: "IdeficsPrompter", task: str) -> PlainFormat:
+    return PlainFormat(prompter, task, INSTRUCT_TEMPLATES if prompter.is_instruct else BASE_TEMPLATES)
 
 
 def _parts(options: IdeficsOptions) -> tuple[str, str, str]:
@@ -47,7 +46,8 @@ FAMILY = Family(
     weights={"path": "folder"},
     prompter="mmices.models.text.idefics:IdeficsPrompter",
     network="mmices.models.networks.idefics:IdeficsNetwork",
-    render=_render,
+    format=_format,
+    in_paper=True,
     libraries=("transformers",),
     can_be_probed=True,
     parts=_parts,

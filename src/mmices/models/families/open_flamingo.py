@@ -1,12 +1,12 @@
 """OpenFlamingo: a checkpoint of cross-attention layers, between a language model and a CLIP tower."""
 
 from mmices.models.family import Family
-from mmices.models.text.templates import fill_template
+from mmices.models.text.plain_format import PlainFormat
 from mmices.options.base import Count, Location
-from mmices.options.models import LocalOptions, Template
+from mmices.options.models import FlamingoOptions, Template
 
 
-class OpenFlamingoOptions(LocalOptions):
+class OpenFlamingoOptions(FlamingoOptions):
     checkpoint: Location
     language_model: Location
     vision: Location = "ViT-L-14-quickgelu/openai"
@@ -25,7 +25,8 @@ FAMILY = Family(
     weights={"checkpoint": "checkpoint", "language_model": "folder", "vision": "clip"},
     prompter="mmices.models.text.open_flamingo:OpenFlamingoPrompter",
     network="mmices.models.networks.open_flamingo:OpenFlamingoNetwork",
-    render=lambda prompter, prompt: fill_template(prompter, prompt, TEMPLATES),
+    format=lambda prompter, task: PlainFormat(prompter, task, TEMPLATES),
+    in_paper=True,
     libraries=("open_clip_torch",),
     can_be_probed=True,
     parts=lambda options: (options.checkpoint, options.vision, options.language_model),

@@ -1,17 +1,15 @@
 """Any image-text model in transformers: demonstrations are earlier turns of its own chat."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, StrictBool, model_validator
 
-from mmices.errors import InputError
 from mmices.files import read_json
-from mmices.models.family import Family
-from mmices.models.text.templates import fill_template
-from mmices.options.base import Location, TaskName
+from mmices.models.family import Family, PromptFormat
+from mmices.models.text.chat_format import ChatFormat
+from mmices.models.text.plain_format import PlainFormat
+from mmices.options.base import Count, Location, TaskName
 from mmices.options.models import LocalOptions
-from mmices.prompts.prompt import Prompt
-from mmices.tasks import TASKS
 
 if TYPE_CHECKING:
     from mmices.models.model import Model
@@ -22,25 +20,32 @@ _FAST_MODELS = {"idefics3": "llama", "smolvlm": "llama", "llava": "llama", "qwen
 _FAST_DECODERS = {"llama", "mistral", "qwen2", "qwen3", "qwen3_vl_text"}
 
 
+# The config's values arrive as text, and a template would take "false" for true.
+_ChatOption = Annotated[StrictBool | int | float | bool | str, Field(union_mode="left_to_right")]
+
+
 class TransformersOptions(LocalOptions):
     path: Location
+    beams: Annotated[int, Field(ge=1, le=16)] = 1
     instruction: dict[TaskName, str] = Field(default_factory=dict)
+    system: str | None = None
+    turns: Literal["many", "one"] = "many"
+    chat_options: dict[str, _ChatOption] = Field(default_factory=dict)
     tiles: bool = False
+    max_pixels: Count | None = None
+
+    @model_validator(mode="after")
+    def _chat_or_template(self) -> Self:
+        of_chat = {"system": self.system, "turns": self.turns != "many", "chat_options": self.chat_options}
+        of_chat |= {f"instruction.{task}": True for task in self.instruction.keys() & self.template.keys()}
+        for key, is_set in of_chat.items():
+            if is_set and self.template:
+                raise ValueError(f"{key} belongs to the chat, which `template` replaces; put its text in the template")
+        return self
 
 
-def _render(prompter: "ChatPrompter", prompt: Prompt) -> str:
-    options = prompter.options
-    if prompt.task in options.template:
-        return fill_template(prompter, prompt, {})
-    if not prompter.processor.chat_template:
-        raise InputError(f"{options.path} has no chat template; give the model a `template` for {prompt.task}")
-    instruction = options.instruction.get(prompt.task, TASKS[prompt.task].instruction)
-    turns = []
-    for example in (*prompt.demonstrations, prompt.query):
-        question = "\n".join(filter(None, [example.question, instruction]))
-        turns.append(prompter.turn("user", prompter.plain(question), len(example.images)))
-        turns.append(prompter.turn("assistant", prompter.plain(example.answer)))
-    return prompter.conversation(turns[:-1])
+def _format(prompter: "ChatPrompter", task: str) -> PromptFormat:
+    return PlainFormat(prompter, task, {}) if task in prompter.options.template else ChatFormat(prompter, task)
 
 
 def _obstacle(model: "Model") -> str | None:
@@ -69,7 +74,7 @@ FAMILY = Family(
     weights={"path": "folder"},
     prompter="mmices.models.text.chat:ChatPrompter",
     network="mmices.models.networks.decoder_only:DecoderOnlyNetwork",
-    render=_render,
+    format=_format,
     libraries=("transformers",),
     obstacle=_obstacle,
     parts=lambda options: (options.path, "included", "included"),

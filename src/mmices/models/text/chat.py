@@ -1,10 +1,13 @@
 """The text side of any image-text model in transformers."""
 
 import os.path
-from functools import lru_cache
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from jinja2 import TemplateError
 from PIL import Image
 from transformers import AutoConfig, AutoProcessor, GenerationConfig
 
@@ -19,6 +22,9 @@ if TYPE_CHECKING:
 
 _TILING_SWITCHES = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
 _VISUAL_TOKENS = ("image_token", "fake_image_token", "global_image_tag", "global_image_token", "video_token")
+_THINKING_TOKENS = ("<think>", "</think>")
+_THINKING_SWITCH = "enable_thinking"
+_DATE = datetime(2025, 1, 1)  # for templates that write today's, so that a prompt is the same on any day
 
 
 class ChatPrompter(Prompter):
@@ -34,9 +40,14 @@ class ChatPrompter(Prompter):
         for switch in _TILING_SWITCHES:
             if not model.options.tiles and getattr(self.processor.image_processor, switch, False):
                 setattr(self.processor.image_processor, switch, False)
+        if model.options.max_pixels:
+            _limit_pixels(self.processor.image_processor, model.options.max_pixels)
         context = getattr(self.config.get_text_config(), "max_position_embeddings", 2048)
         tokenizer = self.processor.tokenizer
         super().__init__(model, tokenizer.backend_tokenizer, context)
+        self._template_options = self._options_for_template()
+        self.is_asked_to_think = bool(self._template_options.get(_THINKING_SWITCH))
+        self._thinking_ids = {self.tokenizer.token_to_id(name): name for name in _THINKING_TOKENS}
         self._inline = model.obstacle is None  # whether the fast engine knows how an image's tokens are laid out
         self._image_token = str(getattr(self.processor, "image_token", IMAGE))
         self._markup = self._image_markup()
@@ -49,12 +60,54 @@ class ChatPrompter(Prompter):
         if self.processor.chat_template:
             exchange = self._chat([self.turn("user", "Q"), self.turn("assistant", "\u00a7")], False)
             ends += self._specials(exchange.rpartition("\u00a7")[2])[:1]
+        if model.options.system:
+            self._require_system_turn()
         self.stops = tuple(dict.fromkeys(ends))
         visual = self._markup + "".join(str(getattr(self.processor, name, None) or "") for name in _VISUAL_TOKENS)
         self.banned = tuple(dict.fromkeys(self._specials(visual)))
 
+    def _options_for_template(self) -> dict[str, Any]:
+        template = self.processor.chat_template or ""
+        template = template["default"] if isinstance(template, dict) else template
+        for name in self.options.chat_options:
+            if name not in template:
+                raise InputError(f"chat_options.{name}: the chat template of {self.options.path} has no such option")
+        options = {_THINKING_SWITCH: False} if _THINKING_SWITCH in template else {}
+        # Under its own name the function is a global, which an option cannot replace.
+        dated = {"fixed_date": lambda form: _DATE.strftime(form)} if "strftime_now" in template else {}
+        undated = template.replace("strftime_now", "fixed_date")
+        return {**options, **self.options.chat_options, **dated, "chat_template": undated}
+
+    def _require_system_turn(self) -> None:
+        turns = [self.turn("system", "\u00a7"), self.turn("user", "Q")]
+        if not self.processor.chat_template or "\u00a7" not in self._chat(turns, True):
+            raise InputError(f"system: {self.options.path} has no system turn; use the dataset's `instruction`")
+
     def _chat(self, turns: list[dict[str, Any]], ask: bool) -> str:
-        return self.processor.apply_chat_template(turns, tokenize=False, add_generation_prompt=ask)
+        try:
+            return self.processor.apply_chat_template(
+                turns, tokenize=False, add_generation_prompt=ask, **self._template_options
+            )
+        except TemplateError as error:
+            raise InputError(f"the chat template of {self.options.path} refuses these turns: {error}") from None
+
+    @cached_property
+    def assistant_opening(self) -> str:
+        """What the template writes between the user's last word and the model's first."""
+        return self._chat([self.turn("user", "\u00a7")], True).rpartition("\u00a7")[2]
+
+    @cached_property
+    def between_turns(self) -> str:
+        """What it writes between the model's last word and the user's next."""
+        turns = [self.turn("user", "Q"), self.turn("assistant", "\u00a7"), self.turn("user", "\u00b6")]
+        return self._chat(turns, False).rpartition("\u00a7")[2].partition("\u00b6")[0]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """Keeps the marks around thinking even where they are special tokens, so that it can be left out."""
+        for place, token in enumerate(tokens):
+            if token in self._thinking_ids and self._thinking_ids[token] in self._marks:
+                return super().decode(tokens[:place]) + self._thinking_ids[token] + self.decode(tokens[place + 1 :])
+        return super().decode(tokens)
 
     def _specials(self, text: str) -> list[int]:
         added = self.tokenizer.get_added_tokens_decoder()
@@ -95,7 +148,11 @@ class ChatPrompter(Prompter):
 
     def _layout(self, picture: Picture) -> tuple[str, Any]:
         constant = self.config.model_type in ("idefics3", "smolvlm") and not self.options.tiles
-        return self._expansion(64, 64) if constant else self._expansion(picture.width, picture.height)
+        try:
+            return self._expansion(64, 64) if constant else self._expansion(picture.width, picture.height)
+        except (ValueError, RuntimeError, ZeroDivisionError) as error:
+            size = f"{picture.width} x {picture.height} pixels"
+            raise InputError(f"{picture.path} ({size}) is refused by the model's processor: {error}") from None
 
     def expand(self, request: Request) -> str:
         first, *rest = self.native(request.text).split(self._image_token)
@@ -116,6 +173,14 @@ class ChatPrompter(Prompter):
         merge = self.config.vision_config.spatial_merge_size
         shapes = [(1, grid[1] // merge, grid[2] // merge) for _, grid in layouts]
         return Tokens(ids, images, keys, request.max_new_tokens, grid=_grid_positions(images, shapes))
+
+
+def _limit_pixels(image_processor: Any, most: int) -> None:
+    """Qwen's processors hold their least and most pixels under the names of edges."""
+    if not hasattr(image_processor, "merge_size"):
+        raise InputError("max_pixels: this model's processor has no such limit; see `tiles`")
+    least = min(most, image_processor.size["shortest_edge"])
+    image_processor.size = type(image_processor.size)(shortest_edge=least, longest_edge=most)
 
 
 def _grid_positions(images: Ints, shapes: list[tuple[int, int, int]]) -> Ints:

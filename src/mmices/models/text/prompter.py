@@ -66,8 +66,9 @@ class Prompter(ABC):
         """A user's text, marked so that no part of it is read as a special token."""
         return self._special.sub(lambda found: found[0][0] + self._marks[found[0]] + found[0][1:], text)
 
-    def decoding(self, experiment: bool) -> Decoding:
-        return Decoding(self.options.beams, self.stops + (self.line_ends if experiment else ()), self.banned)
+    def decoding(self, experiment: bool, further_stops: tuple[int, ...] = ()) -> Decoding:
+        line_ends = self.line_ends if experiment else ()
+        return Decoding(self.options.beams, self.stops + line_ends + further_stops, self.banned)
 
     def encode(self, requests: Sequence[Request]) -> list[Tokens]:
         encodings = self.tokenizer.encode_batch_fast(

@@ -1,0 +1,67 @@
+"""The notes under a table of scores."""
+
+from mmices.prompts.settings import SETTINGS
+from mmices.reporting.entries import Result, precisions
+from mmices.reporting.names import metric_label, subset_notes, written
+
+
+def _by_dataset(results: list[Result]) -> dict[str, Result]:
+    return {written(result.label.view.dataset): result for result in results}
+
+
+def describe(results: list[Result]) -> list[str]:
+    """What the numbers are."""
+    scored = [
+        f"{name}: {metric_label(one.metric)} on {len(one.scores):,} queries{'' if one.metric else ' without answers'}"
+        for name, one in _by_dataset(results).items()
+    ]
+    notes = ["; ".join(scored) + ".", *subset_notes(result.label.view for result in results)]
+    if dtypes := precisions(results):
+        notes.append(
+            "Precision: " + "; ".join(f"{written(model)} in {dtype}" for model, [dtype] in dtypes.items()) + "."
+        )
+    imageless: dict[int, dict[str, None]] = {}
+    for label in (result.label for result in results if result.label.shots == 0 < result.label.demonstrations):
+        imageless.setdefault(label.demonstrations, {})[written(label.model)] = None
+    for count, models in imageless.items():
+        notes.append(f"At 0 shots, {', '.join(models)} saw {count} random demonstrations without their images.")
+    if (seeds := max(len(result.facts) for result in results)) > 1:
+        notes.append(f"Mean ± standard deviation over {seeds} seeds; a cell with no randomness runs once.")
+    return notes
+
+
+def caveats(results: list[Result]) -> list[str]:
+    """What may have moved them."""
+    notes = [note for name, result in _by_dataset(results).items() if (note := _overlap(name, result))]
+    for setting in SETTINGS.values():
+        shown = [result for result in results if result.label.setting == setting.name and result.label.demonstrations]
+        if shown and setting.may_keep:
+            changed = [result.average("changed") for result in shown]
+            share = f"{min(changed):.0f}% to {max(changed):.0f}%"
+            notes.append(f"{setting.name} changed {share} of the {setting.may_keep}; the rest have none.")
+    cells = list(
+        {file: facts for one in results for file, facts in zip(one.entry.files, one.facts, strict=True)}.values()
+    )
+    if truncated := sum(facts["truncated"] for facts in cells):
+        total = sum(facts["data"]["queries"] for facts in cells)
+        limits = " or ".join(
+            map(str, sorted({facts["run"]["max_new_tokens"] for facts in cells if facts["truncated"]}))
+        )
+        notes.append(f"{truncated:,} of {total:,} generations hit the limit of {limits} tokens; see the CSV.")
+    if dropped := sum(facts["dropped"] for facts in cells):
+        notes.append(f"{dropped:,} demonstrations were dropped from prompts that did not fit; see the CSV.")
+    flagged = list({result.warning: result for result in results if result.warning}.values())
+    notes += [f"‡ Degenerate output in {result.label.name}: {result.warning}." for result in flagged[:3]]
+    if len(flagged) > 3:
+        notes.append("‡ The CSV describes the other cases.")
+    return notes
+
+
+def _overlap(dataset: str, result: Result) -> str | None:
+    data = result.facts[0]["data"]
+    if not data["overlap"]:
+        return None
+    copies = f", {data['near_copies']:,} as a re-saved or resized copy" if data["near_copies"] else ""
+    fate = "allowed as demonstrations" if result.label.own_image else "kept out of their demonstrations"
+    queries = f"{data['overlap']:,} of {data['queries']:,} queries"
+    return f"{dataset}: {queries} have their image in the support set too{copies}. Those were {fate}."
