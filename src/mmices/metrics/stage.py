@@ -83,7 +83,7 @@ def score_cell(
         {"question": query["question"], "answers": query["answers"]} if query["sampled"] else None
         for query in queries.select(["question", "answers", "sampled"]).to_pylist()
     ]
-    score_column = pa.array(values or [None] * len(predictions), pa.float64())
+    score_column = pa.array(values, pa.float64()) if values else pa.nulls(len(predictions), pa.float64())
     columns = {
         "query_id": queries["id"],
         "image": queries["image_row"],

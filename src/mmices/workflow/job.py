@@ -8,6 +8,7 @@ import threading
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
+from importlib.abc import MetaPathFinder
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TextIO
@@ -57,15 +58,25 @@ def _call(function: str, wildcards: dict[str, str], snakemake: Any) -> None:
         code.require_unchanged()
 
 
+class _Refusal(MetaPathFinder):
+    """Makes libraries look as if they were not installed."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in self._names:
+            raise ModuleNotFoundError(f"this job runs without {name}", name=name)
+
+
 @contextmanager
 def _unimportable(names: Sequence[str]) -> Iterator[None]:
-    hidden = [name for name in names if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    refusal = _Refusal(names)
+    sys.meta_path.insert(0, refusal)
     try:
         yield
     finally:
-        for name in hidden:
-            del sys.modules[name]
+        sys.meta_path.remove(refusal)
 
 
 def _paths(value: str | list[str]) -> Path | list[Path]:

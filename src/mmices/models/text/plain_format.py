@@ -21,7 +21,8 @@ class PlainFormat:
         self._prompter = prompter
         self._template = own or defaults[TASKS[task].template]
         self._has_own_prefix = bool(own and own.prefix)
-        *self._pieces, (self._closing, _) = self._template.pieces
+        self._pieces = self._template.pieces[:-1]
+        self._closing = self._template.pieces[-1][0]
         added = prompter.tokenizer.get_added_tokens_decoder()
         special = {token.content: number for number, token in added.items() if token.special}
         closers = [number for name, number in special.items() if self._closing.strip().startswith(name)]
