@@ -45,6 +45,7 @@ rule help:
 
 
 include: "workflow/rules/download.smk"
+include: "workflow/rules/cluster.smk"
 include: "workflow/rules/selection.smk"
 include: "workflow/rules/inference.smk"
 include: "workflow/rules/results.smk"

@@ -139,10 +139,15 @@ slurm:
   partition: null
   account: null
   gpu_type: null
+  qos: null
+  constraint: null
+  extra: null  # further options for sbatch
   cpus: 8
   tflops: 400  # what one GPU sustains (400 suits an H100); sizes the jobs and their time limits
   job_minutes: 15  # the work to put into one job
   max_minutes: 1440
+
+image_cache_gigabytes: null  # for all models together; null fills the disk but for 10 GB
 
 mlflow:
   uri: null  # a tracking server's address; null is mlflow.db in the working folder
@@ -155,6 +160,23 @@ verify:
 downloads:
   folder: data
   mirror: null
+  weights:  # megabytes, from parameter counts and stored formats; they plan memory and disk until the files are there
+    openflamingo/OpenFlamingo-3B-vitl-mpt1b: 4200
+    openflamingo/OpenFlamingo-3B-vitl-mpt1b-langinstruct: 4200
+    openflamingo/OpenFlamingo-4B-vitl-rpj3b: 4900
+    openflamingo/OpenFlamingo-4B-vitl-rpj3b-langinstruct: 4900
+    openflamingo/OpenFlamingo-9B-vitl-mpt7b: 5500
+    anas-awadalla/mpt-1b-redpajama-200b: 5250
+    anas-awadalla/mpt-1b-redpajama-200b-dolly: 5250
+    anas-awadalla/mpt-7b: 13300
+    togethercomputer/RedPajama-INCITE-Base-3B-v1: 5700
+    togethercomputer/RedPajama-INCITE-Instruct-3B-v1: 5700
+    HuggingFaceM4/idefics-9b: 35700
+    HuggingFaceM4/idefics-9b-instruct: 17900
+    HuggingFaceTB/SmolVLM-256M-Instruct: 520
+    sentence-transformers/sentence-t5-base: 220
+    ViT-L-14-quickgelu/openai: 1710
+    ViT-B-32-quickgelu/openai: 610
   archives:
     train2014.zip:
       url: http://images.cocodataset.org/zips/train2014.zip

@@ -3,7 +3,7 @@ name: mmices
 channels:
   - conda-forge
 dependencies:
-  - python=3.11  # the newest for which the reference engine's libraries exist
+  - python>=3.11,<3.14
   - openjdk=17  # CIDEr's tokenizer
   - nltk_data  # OK-VQA's stemmer
   - pip

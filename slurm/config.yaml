@@ -6,7 +6,7 @@ retries: 2
 keep-going: true
 latency-wait: 90
 slurm-keep-successful-logs: true
-# squeue works with and without accounting; sacct, the plugin's default, never sees a job end without it.
+# The workflow follows jobs itself. This keeps the plugin from asking for accounting.
 slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 5
 seconds-between-status-checks: 10

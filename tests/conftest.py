@@ -40,12 +40,8 @@ def project(text_encoder):
 
 @pytest.fixture(scope="session")
 def reference_environment():
-    import sys
-
     from mmices.backends.environment import build_environment
-    from tests.needs import require
 
-    require(sys.version_info < (3, 12), "open_flamingo's libraries need Python 3.11")
     build_environment("envs/open_flamingo.txt")
 
 

@@ -17,9 +17,9 @@ from snakemake.script import PythonScript
 
 from mmices.config.loading import load_config
 from mmices.errors import InputError
+from mmices.workflow.job import cause_in
 from mmices.workflow.predictions import target_predictions
 from mmices.workflow.requests import make_plan
-from mmices.workflow.session import cause_in
 from tests.goldens import GOLDENS, spec
 from tests.needs import ROOT
 

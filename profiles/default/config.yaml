@@ -1,5 +1,6 @@
 cores: all
 scheduler: greedy
+keep-going: true  # one model's failure does not stop the others
 quiet: [rules, host, reason]
 # Paths carry the fingerprints of config and code, so Snakemake need not compare those itself.
 rerun-triggers: [mtime]

@@ -18,7 +18,10 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"the disk is full ({error}). Finished work is kept; free some space and run again."
     if type(error).__name__ == "OutOfMemoryError":
-        return "the GPU's memory is too small for this model, even with one prompt at a time"
+        return (
+            "the GPU's memory is too small for this model, even with one prompt at a time. "
+            "On a card without bfloat16, `dtype: auto` is float32; `dtype: float16` takes half of that."
+        )
     return str(error) if isinstance(error, InputError | PermissionError) else None
 
 

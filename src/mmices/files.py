@@ -45,11 +45,11 @@ def atomic(path: Path, sync: bool = True) -> Iterator[Path]:
 
 
 @contextmanager
-def host_lock(resource: object) -> Iterator[None]:
+def host_lock(resource: object, blocking: bool = True) -> Iterator[None]:
     """Keeps processes on this host from overlapping. The lock file is local, so no network file system is involved."""
     from filelock import FileLock
 
-    with FileLock(Path(tempfile.gettempdir()) / f"mmices-{digest(Path.home(), resource)}.lock"):
+    with FileLock(Path(tempfile.gettempdir()) / f"mmices-{digest(Path.home(), resource)}.lock", blocking=blocking):
         yield
 
 

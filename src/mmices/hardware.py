@@ -12,6 +12,9 @@ import psutil
 import torch
 from torch import Tensor, nn
 
+from mmices.devices import DEVICE, processor_has, processor_has_bfloat16, processor_name, unusable_gpu, visible_gpus
+from mmices.errors import InputError
+
 # oneDNN keeps a kernel for each shape that it meets, and every batch brings new ones; 1,024 of them take gigabytes.
 for _capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
     os.environ.setdefault(_capacity, "64")
@@ -21,18 +24,35 @@ Ready = TypeVar("Ready")
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """A GPU that is there but cannot be used is an error: the processor would take a hundred times as long."""
+    wanted = os.environ.get(DEVICE) or "auto"
+    if wanted not in ("auto", "cpu", "cuda"):
+        raise InputError(f"{DEVICE} is '{wanted}'; it may be cpu or cuda")
+    if wanted == "cpu" or not (wanted == "cuda" or torch.cuda.is_available() or visible_gpus()):
+        return torch.device("cpu")
+    try:
+        torch.ones(1, device="cuda").add(1).item()  # a build may see a card and have no kernels for it
+    except (RuntimeError, AssertionError) as error:
+        reason = str(error).strip().partition("\n")[0][:200]
+        raise InputError(unusable_gpu(torch.__version__, torch.version.cuda, reason)) from None
+    torch.backends.cudnn.allow_tf32 = False  # or the image towers' float32 would have 10 bits of precision
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a plan for each shape, and every batch brings new ones
+    return torch.device("cuda")
 
 
 def choose_dtype(name: str, device: torch.device) -> torch.dtype:
     """`auto` is bfloat16 only where the hardware has it: emulated, it is many times slower than float32."""
-    if name != "auto":
-        return getattr(torch, name)
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
-    return torch.bfloat16 if native else torch.float32
+    is_gpu = device.type == "cuda"
+    native = torch.cuda.is_bf16_supported(including_emulation=False) if is_gpu else processor_has_bfloat16()
+    if name == "bfloat16" and is_gpu and not native:
+        raise InputError(
+            f"the {device_name(device)} has no bfloat16, which the model's `dtype` names or has meant in this folder. "
+            "Set `dtype: float16` or `dtype: float32` on the model, or choose another card."
+        )
+    if name == "auto":
+        return torch.bfloat16 if native else torch.float32
+    return getattr(torch, name)
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -42,7 +62,7 @@ def dtype_name(dtype: torch.dtype) -> str:
 def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"{torch.cpu.get_capabilities().get('cpu_name') or 'CPU'}, {torch.get_num_threads()} threads"
+    return f"{processor_name()}, {torch.get_num_threads()} threads"
 
 
 def free_memory(device: torch.device) -> int:
@@ -95,8 +115,7 @@ Module = TypeVar("Module", bound=nn.Module)
 def ready(module: Module, device: torch.device) -> Module:
     """Put a module on the device, for inference only, with the fastest linear layers there."""
     module.to(device).eval().requires_grad_(False)
-    capable = torch.cpu.get_capabilities()
-    if device.type == "cpu" and torch.backends.mkldnn.is_available() and capable.get("avx2"):
+    if device.type == "cpu" and torch.backends.mkldnn.is_available() and processor_has("avx2"):
         _pack(module, {torch.float32, choose_dtype("auto", device)})
         _reuse_memory()
     return module

@@ -21,6 +21,7 @@ SCORES = RESULTS / "scores"
 PREDICTIONS = RESULTS / "predictions"
 PINNED_WEIGHTS = RESULTS / "weights"
 IMAGE_CACHE = CACHE / "images"
+IMAGE_CACHE_GIGABYTES = "MMICES_IMAGE_CACHE_GIGABYTES"  # how jobs are told the config's bound
 FIGURES = RESULTS / "figures"
 TABLES = RESULTS / "tables"
 REPORT = RESULTS / "report.html"

@@ -2,6 +2,7 @@ import hashlib
 import os
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -46,8 +47,26 @@ def test_a_download_survives_passing_faults(server, faults):
     assert not list(Path("data/archives").iterdir())
 
 
+def test_a_download_that_is_cut_ten_times_goes_on_while_it_progresses(server):
+    publish({"a.bin": CONTENT * 24})
+    server.faults = ["cut"] * 10
+    download_archive(downloads(server), "x.zip")
+    assert Path("data/x/a.bin").read_bytes() == CONTENT * 24
+    starts = [int(span[6:-1]) for _, span in server.requests[1:]]
+    assert len(set(starts)) == len(starts) == 10
+
+
+def test_an_archive_is_deleted_after_an_interrupted_unpacking_too(server, monkeypatch):
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr("shutil.copyfileobj", mock.Mock(side_effect=KeyboardInterrupt))
+        download_archive(downloads(server), "x.zip")
+    download_archive(downloads(server), "x.zip")
+    assert len(server.requests) == 1
+    assert not list(Path("data/archives").iterdir())
+
+
 def test_an_interrupted_download_is_not_used_and_the_next_run_resumes_it(server):
-    server.faults = ["cut"] * http.ATTEMPTS
+    server.faults = ["cut", "cut", *[503] * http.ATTEMPTS]
     with pytest.raises(InputError, match=r"x\.zip.*put it at data/archives/x\.zip"):
         download_archive(downloads(server), "x.zip")
     assert not Path("data/x").exists()

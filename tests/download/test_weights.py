@@ -77,3 +77,16 @@ def test_ids_are_told_from_paths():
     Path("weights/lm").mkdir(parents=True)
     assert all(map(is_local, ["lm", "./a/b", "/a/b", "a/b/c", "weights/lm", "weights/checkpoint.pt"]))
     assert not any(map(is_local, [load_config().models["of-3b"].language_model, "ViT-L-14-quickgelu/openai", "a/b@v1"]))
+
+
+def test_a_blob_in_the_hubs_shared_store_is_not_read_for_its_checksum():
+    from mmices.download import weights
+
+    shared, blob, file = map(Path, ["hub/blobs/ab/xet", "hub/model/blobs/checksum", "hub/model/snapshots/1/model.bin"])
+    for path in (shared, blob, file):
+        path.parent.mkdir(parents=True)
+    shared.write_text("weights")
+    blob.symlink_to("../../blobs/ab/xet")
+    file.symlink_to("../../blobs/checksum")
+    assert file.read_text() == "weights"
+    assert weights._checksum(file) == "checksum"

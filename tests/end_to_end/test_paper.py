@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from mmices.targets.paper import PAPER
-from tests.cluster import output, slurm, wait_for
+from tests.cluster import QUICK_POLLING, jobs, output, processes_in, slurm, wait_for
 from tests.miniature import write_archives, write_config
 from tests.needs import nltk_data, program
 from tests.project import executable, mmices, stored_predictions, table
@@ -81,14 +81,18 @@ def test_nothing_is_left_to_do_even_without_snakemakes_memory(local):
 ON_THE_CLUSTER = ["table21", "table22", "figure6"]  # between them, every kind of GPU job of the paper
 
 
-def jobs(fields, states="all"):
-    return output("squeue", "--noheader", f"--states={states}", f"--format={fields}").splitlines()
-
-
-def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty_folder):
+def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty_folder, monkeypatch):
+    monkeypatch.setenv("MMICES_DEVICE", "cpu")
     folder = empty_folder("cluster")
-    polling = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
-    command = [executable("snakemake"), "--profile", "slurm", *ON_THE_CLUSTER, "--configfile", "my.yaml", *polling]
+    command = [
+        executable("snakemake"),
+        "--profile",
+        "slurm",
+        *ON_THE_CLUSTER,
+        "--configfile",
+        "my.yaml",
+        *QUICK_POLLING,
+    ]
     with slurm(), Path("log").open("w") as log, subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as run:
         try:
 
@@ -116,6 +120,7 @@ def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty
         assert retry[4] != limit
         assert {job[2] for job in submitted} == {"gpu"}
         assert {re.match(r"rule_(\w+?)_wildcards", job[5])[1] for job in submitted} == {
+            "check_gpu",
             "extract_features",
             "extract_draft_features",
             "infer",
@@ -124,6 +129,7 @@ def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty
         logs = [file.read_text() for file in (folder / ".snakemake/slurm_logs").rglob("*.log")]
         assert max(text.count("[infer] ") for text in logs) == 1  # the script starts once per job, not once per task
         assert "a100:1" in output("scontrol", "show", "job", retry[0])
+        assert not processes_in(folder)
         assert len(tables(folder)) == 6
         assert tables(folder).items() <= tables(local).items()
         # Random weights mostly score zero, so equal tables alone would prove little.

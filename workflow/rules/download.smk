@@ -61,7 +61,7 @@ rule read_dataset:
         source=find.source,
         view=find.view,
         code=find.code("examples"),
-    threads: 8
+    threads: lambda wildcards: session.local_threads()
     log:
         "logs/read_dataset/{dataset}.{fingerprint}.log",
     script:

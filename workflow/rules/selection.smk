@@ -74,7 +74,7 @@ rule select:
     params:
         selection=find.choice,
         code=find.selection_code,
-    threads: lambda wildcards: 8 if find.features(wildcards) else 1
+    threads: lambda wildcards: session.local_threads() if find.features(wildcards) else 1
     log:
         "logs/select/{dataset}/{method}/k-{k}.{shots}-shot.{fingerprint}.log",
     script:

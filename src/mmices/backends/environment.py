@@ -36,7 +36,6 @@ def build_environment(requirements: str) -> None:
         command = [sys.executable, "-m", "pip", "install", *options, "-r", str(bundled(requirements))]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
-            hint = " Its tokenizers library exists for Python 3.11 only." if sys.version_info >= (3, 12) else ""
-            raise InputError(f"could not install the reference engine.{hint}\n{done.stderr.strip()[-1000:]}")
+            raise InputError(f"could not install the reference engine.\n{done.stderr.strip()[-1000:]}")
         if not folder.exists():
             shutil.move(target, folder)

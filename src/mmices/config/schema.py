@@ -77,7 +77,10 @@ class Paper(Scope):
 class Slurm(Strict):
     partition: str | None = None
     account: str | None = None
-    gpu_type: str | None = None
+    gpu_type: Annotated[str, Field(pattern=r"^[\w.+-]+$")] | None = None
+    qos: str | None = None
+    constraint: str | None = None
+    extra: str | None = None
     cpus: Count
     tflops: Annotated[float, Field(gt=0)]
     job_minutes: Annotated[float, Field(gt=0)]
@@ -103,6 +106,7 @@ class Config(Strict):
     paper: Paper
     downloads: Downloads
     slurm: Slurm
+    image_cache_gigabytes: Annotated[float, Field(ge=0)] | None = None
     mlflow: Tracking
     verify: Verify
 

@@ -60,7 +60,8 @@ def locate(
     with suppress(InputError):  # the examples stage reports it
         support, queries = read_dataset(dataset)
         images = sorted({example.image for example in support + queries})
-        size = Size(support=len(support), queries=len(queries), images=len(images))
+        query_images = len({example.image for example in queries})
+        size = Size(support=len(support), queries=len(queries), images=len(images), query_images=query_images)
     version = digest(list(map(content_stamp, files)), list(map(stamp, images)))
     return Source(dataset, version, _capped(size, view), files)
 

@@ -33,27 +33,35 @@ def archive_path(downloads: Downloads, name: str) -> Path:
     return downloads.folder / "archives" / name
 
 
+def archive_url(downloads: Downloads, name: str) -> str:
+    return f"{downloads.mirror.rstrip('/')}/{name}" if downloads.mirror else downloads.archives[name].url
+
+
 def download_archive(downloads: Downloads, name: str) -> None:
     from mmices.download.http import fetch
 
     archive = downloads.archives[name]
     path = archive_path(downloads, name)
-    supplied = path.exists()
-    if not supplied:
-        fetch(f"{downloads.mirror.rstrip('/')}/{name}" if downloads.mirror else archive.url, path)
+    ours = path.with_name(f".{name}.fetched")  # an archive that the user supplied is never deleted
+    if not path.exists():
+        ours.unlink(missing_ok=True)
+        fetch(archive_url(downloads, name), path)
+        ours.touch()
     try:
         if archive.sha256 and (found := file_sha256(path)) != archive.sha256.lower():
             raise ValueError(f"its SHA-256 is {found}, but the config expects {archive.sha256}")
         _unpack(path, archive, downloads.folder / archive.into)
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        ours.unlink(missing_ok=True)
         refused = path.replace(path.with_name(f"{name}.refused"))
         raise InputError(
             f"{name} is refused: {error}. It was set aside as {refused}. "
             f"Run again to download it anew, or put a sound copy at {path}"
         ) from None
     write_text(_origin_note(downloads, name), archive.url + "\n")
-    if not supplied:
+    if ours.exists():
         path.unlink()
+        ours.unlink()
 
 
 def _unpack(path: Path, archive: Archive, folder: Path) -> None:

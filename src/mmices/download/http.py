@@ -11,7 +11,7 @@ from tqdm import tqdm
 from mmices.errors import InputError
 from mmices.images import read_image
 
-ATTEMPTS = 4
+ATTEMPTS = 4  # in a row that bring nothing new
 BACKOFF_SECONDS = 1.0
 _TRANSIENT = {408, 429, 500, 502, 503, 504}
 
@@ -20,24 +20,47 @@ def fetch(url: str, path: Path, progress: bool = True) -> None:
     """Download to `path`, which appears only when complete. What an earlier attempt got is kept and continued."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    for attempt in range(ATTEMPTS):
+    most = _size(partial)
+    failures = 0  # in a row, without progress
+    while True:
         try:
             _continue(url, partial, path.name if progress else None)
         except requests.RequestException as error:
-            status = error.response.status_code if error.response is not None else None
-            if attempt == ATTEMPTS - 1 or (status is not None and status not in _TRANSIENT):
+            failures = 0 if _size(partial) > most else failures + 1
+            most = max(most, _size(partial))
+            is_lasting = error.response is not None and error.response.status_code not in _TRANSIENT
+            if is_lasting or failures == ATTEMPTS:
                 raise InputError(
-                    f"could not download {url} ({f'HTTP {status}' if status else type(error).__name__}). "
+                    f"could not download {url} ({_reason(error)}). "
                     f"Run again to resume, set downloads.mirror, or get the file yourself and put it at {path}"
                 ) from None
-            time.sleep(BACKOFF_SECONDS * 2**attempt)
+            time.sleep(BACKOFF_SECONDS * 2**failures)
         else:
             partial.replace(path)
             return
 
 
+def silence_of(url: str) -> str | None:
+    """Why an address gives no file, if it gives none. Asks for one byte, since some servers refuse HEAD."""
+    try:
+        with requests.get(url, headers={"Range": "bytes=0-0"}, stream=True, timeout=15) as reply:
+            reply.raise_for_status()
+            return "a web page in place of the file" if "html" in reply.headers.get("Content-Type", "") else None
+    except requests.RequestException as error:
+        is_busy = error.response is not None and error.response.status_code == 429
+        return None if is_busy else _reason(error)
+
+
+def _reason(error: requests.RequestException) -> str:
+    return type(error).__name__ if error.response is None else f"HTTP {error.response.status_code}"
+
+
+def _size(file: Path) -> int:
+    return file.stat().st_size if file.exists() else 0
+
+
 def _continue(url: str, partial: Path, label: str | None) -> None:
-    have = partial.stat().st_size if partial.exists() else 0
+    have = _size(partial)
     headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={have}-"} if have else {})}
     with requests.get(url, headers=headers, stream=True, timeout=60) as reply:
         if reply.status_code == 416 and have:  # nothing lies beyond what we have

@@ -1,8 +1,10 @@
 """Turning a hub id, an open_clip name or a local path into files on disk, and naming those by content."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -13,6 +15,7 @@ from mmices.results import PINNED_WEIGHTS
 Kind = Literal["folder", "checkpoint", "clip"]
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
+_LARGE_SUFFIXES = (".safetensors", ".pt", ".bin")  # in the order in which they are preferred
 
 
 class Weights(BaseModel, frozen=True):
@@ -41,8 +44,14 @@ def resolve(location: str, kind: Kind) -> Weights:
         if not (path.is_file() if kind == "checkpoint" else path.is_dir()):
             raise InputError(f"{path}: no such {'file' if kind == 'checkpoint' else 'folder'}")
         return Weights(location=location, path=path)
-    try:
+    with _asking_the_hub(location):
         return Weights(location=location, path=_clip(location) if kind == "clip" else _from_hub(location, kind))
+
+
+@contextmanager
+def _asking_the_hub(location: str) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except Exception as error:  # the hub client's errors, and its HTTP library's, share no base class
@@ -51,6 +60,46 @@ def resolve(location: str, kind: Kind) -> Weights:
             f"'{location}' is not a local path and could not be downloaded from the Hugging Face hub: {reason} "
             "Check the name, log in with `hf auth login` if it is gated, or give the path of a local copy."
         ) from None
+
+
+def hub_cache() -> Path:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return Path(HF_HUB_CACHE)
+
+
+def _repository(location: str, kind: Kind) -> tuple[str, str | None]:
+    """With the revision. An open_clip name's is empty if its weights are not on the hub."""
+    if kind == "clip":
+        return "/".join(_published_clip(location).get("hf_hub", "").split("/")[:2]), None
+    repository, _, revision = location.partition("@")
+    return repository, revision or None
+
+
+def is_cached(location: str, kind: Kind) -> bool:
+    """Whether the hub's cache has large files of it. An open_clip name would cost an import of torch to look up."""
+    if kind == "clip":
+        return False
+    snapshots = hub_cache() / f"models--{_repository(location, kind)[0].replace('/', '--')}" / "snapshots"
+    return any(file.suffix in _LARGE_SUFFIXES and file.exists() for file in snapshots.glob("*/*"))
+
+
+def ask_hub(location: str, kind: Kind) -> int:
+    """About how many bytes a download would bring. Fails if the hub does not give the weights to this user."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, model_info
+
+    repository, revision = _repository(location, kind)
+    if not repository or is_cached(repository, "folder"):
+        return 0
+    with _asking_the_hub(location):
+        files = model_info(repository, revision=revision, files_metadata=True, timeout=15).siblings or []
+        sizes = {file.rfilename: file.size or 0 for file in files if not re.search("/|consolidated", file.rfilename)}
+        in_each_format = ([name for name in sizes if name.endswith(suffix)] for suffix in _LARGE_SUFFIXES)
+        names = next(filter(None, in_each_format), None)
+        if names is None:
+            raise ValueError("it holds no weights.")
+        get_hf_file_metadata(hf_hub_url(repository, names[0], revision=revision), timeout=15)  # is it gated?
+        return sum(sizes[name] for name in names)
 
 
 def pin_file(location: str, kind: Kind) -> Path:
@@ -90,8 +139,8 @@ def _pin(location: str, kind: Kind, pin: Path) -> Weights:
 
 def _checksum(file: Path) -> str:
     """In the hub's cache a file is a link to a blob that is named by its checksum."""
-    real = file.resolve()
-    return real.name if real.parent.name == "blobs" else file_sha256(file)
+    blob = file.readlink() if file.is_symlink() else file  # which may be a link in turn, to a store for all models
+    return blob.name if blob.parent.name == "blobs" else file_sha256(file)
 
 
 def read_weights(record: Path) -> Weights:
@@ -101,25 +150,28 @@ def read_weights(record: Path) -> Weights:
 def _from_hub(location: str, kind: Kind) -> Path:
     from huggingface_hub import hf_hub_download, snapshot_download
 
-    repository, _, revision = location.partition("@")
+    repository, revision = _repository(location, kind)
     if kind == "checkpoint":
-        return Path(hf_hub_download(repository, "checkpoint.pt", revision=revision or None))
+        return Path(hf_hub_download(repository, "checkpoint.pt", revision=revision))
 
     def snapshot(weights: str) -> Path:
         patterns = [*_SMALL_FILES, weights]
         skipped = ["onnx/*", "openvino/*", "*consolidated*"]
-        return Path(
-            snapshot_download(repository, revision=revision or None, allow_patterns=patterns, ignore_patterns=skipped)
-        )
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns, ignore_patterns=skipped))
 
     folder = snapshot("*.safetensors")
     return folder if any(folder.glob("*.safetensors")) else snapshot("*pytorch_model*.bin")
 
 
+def _published_clip(location: str) -> dict[str, Any]:
+    import open_clip
+
+    if published := open_clip.get_pretrained_cfg(*location.split("/", 1)):
+        return published
+    raise InputError(f"'{location}' is neither a folder nor ARCHITECTURE/TAG from open_clip.list_pretrained()")
+
+
 def _clip(location: str) -> Path:
     import open_clip
 
-    architecture, tag = location.split("/", 1)
-    if published := open_clip.get_pretrained_cfg(architecture, tag):
-        return Path(open_clip.download_pretrained(published))
-    raise InputError(f"'{location}' is neither a folder nor ARCHITECTURE/TAG from open_clip.list_pretrained()")
+    return Path(open_clip.download_pretrained(_published_clip(location)))

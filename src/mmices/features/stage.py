@@ -41,7 +41,7 @@ def _write_text_features(texts: list[str], weights: Weights, features: Path) -> 
 
 
 def _cache(modality: str, weights: Weights) -> TensorCache:
-    code = code_of(["features/encoders.py"], without=[*PLUMBING, "images.py"])  # pixels are in the keys
+    code = code_of(["features/encoders.py"], without=[*PLUMBING, "devices.py", "images.py"])  # pixels are in the keys
     return TensorCache(CACHE / "features" / digest(modality, weights.digest, code.digest))
 
 

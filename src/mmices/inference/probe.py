@@ -62,8 +62,9 @@ def similarities(engine: FastEngine, prompts: Sequence[Prompt]) -> Tensor:
     for prompt, encoded, generation in zip(prompts, tokens, generations, strict=True):
         for step in range(len(generation.tokens)):
             steps += _variants(encoded, len(prompt.query.images), generation.tokens[:step])
-    zeros = torch.zeros_like(engine.images[tokens[0].image_keys[0]])
-    states = last_states(engine.decoder, steps, lambda key: zeros if key == _HIDDEN else engine.images[key])
+    features = engine.features(requests)
+    zeros = torch.zeros_like(features(tokens[0].image_keys[0]))
+    states = last_states(engine.decoder, steps, lambda key: zeros if key == _HIDDEN else features(key))
 
     per_step = torch.stack([_compare(*states[start : start + 3]) for start in range(0, len(states), 3)])
     per_prompt = per_step.split([len(generation.tokens) for generation in generations])

@@ -1,7 +1,7 @@
 """The metrics. To add one, add its record to `METRICS`. What is slow to import waits inside `prepare`."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from mmices.errors import InputError
@@ -23,6 +23,8 @@ class Metric:
     prepare: Prepare  # loads and checks whatever it needs; it may weigh a query by the whole corpus
     fewest_answers: int = 1
     fewest_queries: int = 1
+    programs: Mapping[str, str] = field(default_factory=dict)  # that it runs, each with how to get it
+    archives: Callable[["Downloads"], list[str]] = lambda downloads: []  # that it would have to download
 
     def scorer(self, references: References, places: Sequence[str], downloads: "Downloads") -> Scorer:
         """`places` names each query for error messages."""
@@ -63,6 +65,12 @@ def _stemmed_accuracy(references: References, downloads: "Downloads") -> Scorer:
     return per_query(lambda prediction, answers: accuracy(stem(prediction.lower()), answers))(references, downloads)
 
 
+def _stemmers_archives(downloads: "Downloads") -> list[str]:
+    from mmices.metrics.nltk_data import missing_archives
+
+    return missing_archives(downloads)
+
+
 def _cider(references: References, downloads: "Downloads") -> Scorer:
     from mmices.metrics.cider import cider_scorer
 
@@ -72,9 +80,9 @@ def _cider(references: References, downloads: "Downloads") -> Scorer:
 _RECORDS = [
     Metric("vqa", "VQA accuracy", per_query(accuracy), fewest_answers=FEWEST_ANNOTATORS),
     Metric("vqa-official", "Official VQA accuracy", per_query(official_accuracy), fewest_answers=FEWEST_ANNOTATORS),
-    Metric("okvqa", "Stemmed VQA accuracy", _stemmed_accuracy, fewest_answers=FEWEST_ANNOTATORS),
+    Metric("okvqa", "Stemmed VQA accuracy", _stemmed_accuracy, FEWEST_ANNOTATORS, archives=_stemmers_archives),
     Metric("exact", "Exact match", per_query(_exact)),
     Metric("gqa", "GQA accuracy", per_query(gqa_accuracy)),
-    Metric("cider", "CIDEr", _cider, fewest_queries=2),
+    Metric("cider", "CIDEr", _cider, fewest_queries=2, programs={"java": "Install any Java runtime, 8 or later."}),
 ]
 METRICS = {metric.name: metric for metric in _RECORDS}

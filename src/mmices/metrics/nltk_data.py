@@ -76,11 +76,24 @@ def _make_private(folder: Path) -> None:
             path.chmod(mode & ~0o022)
 
 
-def provide_nltk_data(downloads: Downloads) -> None:
-    """Uses NLTK's data where it is installed, and downloads it otherwise."""
+def _own_folder(downloads: Downloads) -> Path:
+    """Which NLTK will search first."""
     folder = (downloads.folder / "nltk").absolute()
     if str(folder) not in nltk.data.path:
         nltk.data.path.insert(0, str(folder))
+    return folder
+
+
+def missing_archives(downloads: Downloads) -> list[str]:
+    """All or none: an installed WordNet comes with the rest, in a form that can be read or converted."""
+    _own_folder(downloads)
+    is_installed = any(any(Path(root, "corpora").glob("wordnet*")) for root in nltk.data.path)
+    return [] if is_installed else list(_DATA)
+
+
+def provide_nltk_data(downloads: Downloads) -> None:
+    """Uses NLTK's data where it is installed, and downloads it otherwise."""
+    folder = _own_folder(downloads)
     with host_lock(folder):
         _import_conda_data(folder)
         if folder.exists():

@@ -49,7 +49,9 @@ class Family:
     can_be_probed: bool = False
     parts: Callable[[Any], tuple[str, str, str]] = lambda options: ("none", "", "")  # weights, vision, language
     image_tokens: int = 0  # for estimates: what an image adds to a prompt
-    image_values: Callable[[float], int] = lambda billions: 0  # for estimates: the size of an image's features
+    # For estimates: the numbers in an image's features, given the options, `size_files` by name, and width and height.
+    image_values: Callable[[Any, Mapping[str, Any], tuple[int, int]], int] = lambda options, files, shape: 0
+    size_files: tuple[tuple[str, str], ...] = ()  # an option in `weights`, and a JSON file there; empty if unknown
 
     def locations(self, options: ModelOptions) -> dict[str, tuple[str, Kind]]:
         """Each set of weights that a model is made of: its location, and how to resolve that."""

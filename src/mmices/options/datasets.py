@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Tag
+from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from mmices.options.base import Count, Keyword, Name, Strict, TaskName, UserPath
 
@@ -119,3 +119,4 @@ class Downloads(Strict):
     folder: UserPath
     mirror: str | None = None
     archives: dict[str, Archive]
+    weights: dict[str, Count] = Field(default_factory=dict)  # megabytes by hub id, for planning before they are there

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mmices.options.base import Count, Strict, TaskName
+from mmices.options.base import Count, Several, Strict, TaskName
 from mmices.tasks import TASKS
 
 
@@ -60,6 +60,7 @@ class LocalOptions(ModelOptions):
     template: dict[TaskName, Template] = Field(default_factory=dict)
     context: Count | None = None
     overflow: Literal["error", "drop-demonstrations"] = "error"
+    ignore_tensors: Several[str] | None = None  # patterns of extra ones in the weight files
     billions: Annotated[float, Field(gt=0)] | None = None  # of parameters; only sizes cluster jobs
 
     @model_validator(mode="after")

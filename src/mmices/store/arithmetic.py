@@ -14,7 +14,14 @@ from mmices.source import PACKAGE, PLUMBING, Code, code_of, file_digest, library
 RELEASED = Path(__file__).with_name("released.json")
 
 # Imported by the arithmetic without being part of it. Pixels are in each answer's key.
-_BESIDE = ("backends/backend.py", "backends/environment.py", "images.py", "tensor_cache.py")
+_BESIDE = (
+    "backends/backend.py",
+    "backends/engines/image_cache.py",
+    "backends/environment.py",
+    "devices.py",
+    "images.py",
+    "tensor_cache.py",
+)
 
 
 @dataclass(frozen=True)

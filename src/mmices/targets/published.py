@@ -41,7 +41,8 @@ def follows_paper(config: Config, label: Cell) -> bool:
     if label.own_image:
         return False
     ours, theirs = (
-        one.models[label.model].model_dump(exclude={"engine", "dtype", "billions"}) for one in (config, defaults)
+        one.models[label.model].model_dump(exclude={"engine", "dtype", "billions", "ignore_tensors"})
+        for one in (config, defaults)
     )
     data, published = (
         one.datasets[name].model_dump(exclude={"path", "images", "karpathy", "size"}) for one in (config, defaults)

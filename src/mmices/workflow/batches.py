@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from mmices.backends.backend import backend_for
 from mmices.cells import Cell, View
+from mmices.devices import visible_gpus
 from mmices.errors import DamagedFile
 from mmices.files import read_record
 from mmices.inference.batch import Batch, BatchCell
@@ -17,6 +18,7 @@ from mmices.workflow.estimates import inference_minutes
 from mmices.workflow.paths import Paths
 
 MAX_SHARDS = 64
+_LOADING_MINUTES = 0.25  # a share of the work that is shorter than loading the model does not pay
 Key = TypeVar("Key")
 
 
@@ -84,7 +86,9 @@ def prompt_sets(paths: Paths, cells: list[Cell]) -> list[PromptSet]:
 def _shard_count(paths: Paths, cells: list[Cell]) -> int:
     if not backend_for(paths.config.models[cells[0].model]).on_gpu:
         return 1
-    wanted = ceil(inference_minutes(paths, cells) / paths.config.slurm.job_minutes)
+    minutes = inference_minutes(paths, cells)
+    for_workstation = min(len(visible_gpus()), int(minutes / _LOADING_MINUTES))
+    wanted = max(ceil(minutes / paths.config.slurm.job_minutes), for_workstation)
     return max(1, min(wanted, MAX_SHARDS, paths.source(cells[0].view).size.queries))
 
 

@@ -1,25 +1,22 @@
 """Rough costs, from counts alone. They size cluster jobs and `mmices plan`, and never affect a result."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
+from math import expm1
 
-from mmices.backends.backend import backend_for
-from mmices.cells import Cell
+from mmices.cells import Cell, View
 from mmices.config.schema import Config
 from mmices.models.family import family_of
 from mmices.options.datasets import Size
-from mmices.options.models import ModelOptions
 from mmices.targets.declaration import task_of
+from mmices.workflow import sizes
 from mmices.workflow.paths import Paths
 
 TEXT_TOKENS = 20  # of one demonstration
-UNKNOWN_BILLIONS = 8.0
 REFERENCE_MINUTES_PER_PROMPT = 0.1
 IMAGES_PER_SECOND = 200  # decoding on a job's processors is the limit, not the GPU
 TEXTS_PER_SECOND = 2000
-
-
-def billions(model: ModelOptions) -> float:
-    return (getattr(model, "billions", None) or UNKNOWN_BILLIONS) if family_of(model).weights else 0.0
 
 
 def inference_minutes(paths: Paths, cells: Iterable[Cell]) -> float:
@@ -27,12 +24,13 @@ def inference_minutes(paths: Paths, cells: Iterable[Cell]) -> float:
     config = paths.config
     demonstrations: dict[object, float] = {}
     queries = 0.0
+    facts = cache(lambda model: (sizes.running_backend(paths, model), sizes.billions(paths, model)))
     for cell in cells:
         model = config.models[cell.model]
-        backend = backend_for(model)
+        backend, billions = facts(cell.model)
         size = paths.source(cell.view).size
         prompts = paths.prompt_set(cell, shots=1)
-        per_token = 2e9 * billions(model) * size.queries * backend.slowdown
+        per_token = 2e9 * billions * size.queries * backend.slowdown
         example_tokens = TEXT_TOKENS + family_of(model).image_tokens
         queries += per_token * (example_tokens + task_of(config, cell.view.dataset).decoding_tokens)
 
@@ -55,15 +53,27 @@ def sample_minutes(config: Config, purpose: str) -> float:
 
 
 def images_shown(paths: Paths, cells: Iterable[Cell]) -> int:
-    """At most so many distinct images, counting those that datasets share once."""
-    wanted: dict[object, int] = {}
-    sizes: dict[object, int] = {}
+    """How many distinct images one model's cells are expected to show, were demonstrations drawn at random."""
+    queries: dict[object, dict[View, int]] = defaultdict(dict)  # all by image folder, which datasets may share
+    draws: dict[object, dict[str, int]] = defaultdict(dict)
+    support: dict[object, int] = defaultdict(lambda: 1)
     for cell in cells:
         source = paths.source(cell.view)
         folder = getattr(source.dataset, "images", None)
-        wanted[folder] = wanted.get(folder, 0) + source.size.queries * (cell.shots + 1)
-        sizes[folder] = max(sizes.get(folder, 0), source.size.images)
-    return sum(min(wanted[folder], sizes[folder]) for folder in wanted)
+        method = paths.method(cell)
+        query_images = source.size.query_images or source.size.queries
+        choosers = query_images if method.features == ("image",) else source.size.queries
+        choosers = 1 if cell.method == "fixed" else choosers
+        ranking = paths.ranking(cell)  # fewer shots are a prefix of more
+        draws[folder][ranking] = max(draws[folder].get(ranking, 0), choosers * cell.shots)
+        queries[folder][cell.view] = query_images
+        support[folder] = max(support[folder], source.size.images - query_images)
+    return round(
+        sum(
+            sum(queries[folder].values()) - images * expm1(-sum(draws[folder].values()) / images)
+            for folder, images in support.items()
+        )
+    )
 
 
 def feature_minutes(size: Size, modality: str) -> float:
@@ -73,15 +83,6 @@ def feature_minutes(size: Size, modality: str) -> float:
     return (size.queries + (size.support if modality == "text" else 0)) / TEXTS_PER_SECOND / 60
 
 
-def image_cache_bytes(model: ModelOptions, images: int) -> int:
-    """In bfloat16."""
-    return 2 * images * family_of(model).image_values(billions(model)) if backend_for(model).shares_work else 0
-
-
-def weight_bytes(model: ModelOptions) -> int:
-    return int(billions(model) * 1e9 * (4 if getattr(model, "dtype", "") == "float32" else 2))
-
-
-def memory_mb(model: ModelOptions | None) -> int:
+def memory_mb(paths: Paths, model: str | None) -> int:
     """Of the host, which the weights pass through."""
-    return 12_000 + (weight_bytes(model) * 3 // 2 // 10**6 if model else 0)
+    return 12_000 + (sizes.weight_bytes(paths, model) * 3 // 2 // 10**6 if model else 0)

@@ -4,28 +4,20 @@ from collections import Counter
 from collections.abc import Iterator
 
 from mmices.backends.backend import backend_for
-from mmices.download.weights import is_local
+from mmices.download.weights import is_cached, is_local
 from mmices.files import files_under
-from mmices.models.family import family_of
 from mmices.results import IMAGE_CACHE
-from mmices.workflow import estimates
-from mmices.workflow.batches import grouped
+from mmices.workflow import disk, estimates, sizes
+from mmices.workflow.disk import gigabytes
 from mmices.workflow.notices import outdated_answers
 from mmices.workflow.plan import Plan
-
-_RESULT_BYTES = 150  # per prediction, over the store, the generations and the scores
-_FEATURE_BYTES = 2 * 768 * 4  # in the cache and in the view's matrix
-
-
-def _gigabytes(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:,.0f} MB"
 
 
 def gpu_jobs(plan: Plan) -> Iterator[tuple[str, float]]:
     """The rule and the minutes of each."""
     paths = plan.paths
     for file, cell in plan.missing_features.items():
-        modality = next(name for name, one in paths.all_features(cell).items() if one == file).partition("_")[0]
+        modality = plan.modality_of(file)
         rule = "extract_draft_features" if modality == "draft" else "extract_features"
         yield rule, estimates.feature_minutes(paths.source(cell.view).size, modality)
     for model in plan.models:
@@ -60,44 +52,37 @@ def _cells_line(plan: Plan) -> str:
 
 
 def _downloads_line(plan: Plan) -> str:
-    config = plan.config
-    archive_bytes = sum(config.downloads.archives[name].megabytes for name in plan.missing_archives) * 1e6
-    sources = [plan.paths.source(view) for view in plan.views if not plan.paths.examples(view).exists()]
-    singles = sum(source.size.images for source in sources if source.image_url)
-    hub = {location for location in plan.missing_weights if not is_local(location[0])}
-    models = [config.models[name] for name in plan.models]
-    hub_bytes = sum(estimates.weight_bytes(one) for one in models if hub & set(family_of(one).locations(one).values()))
+    archive_bytes = sum(plan.config.downloads.archives[name].megabytes for name in plan.missing_archives) * 1e6
+    hub = [one for one in plan.missing_weights if not is_local(one[0]) and not is_cached(*one)]
+    unsized = [location for location, kind in hub if sizes.stored_bytes(plan.paths, location, kind) is None]
     return (
-        f"{len(plan.missing_archives)} archives ({_gigabytes(archive_bytes)}), {singles:,} single images, "
-        f"{len(hub)} sets of weights unless the hub's cache has them ({_gigabytes(hub_bytes)} or more)"
+        f"{len(plan.missing_archives)} archives ({gigabytes(archive_bytes)}), {disk.single_images(plan):,} single "
+        f"images, {len(hub)} sets of weights" + (f" (not counted below: {', '.join(unsized)})" if unsized else "")
     )
 
 
-def _disk_line(plan: Plan, prompts: int) -> str:
-    caches = [
-        estimates.image_cache_bytes(plan.config.models[model], estimates.images_shown(plan.paths, cells))
-        for model, cells in grouped(plan.pending_cells, lambda cell: cell.model).items()
+def _disk_lines(plan: Plan) -> str:
+    needs = [*disk.download_needs(plan), disk.results_need(plan), disk.image_cache_need(plan)]
+    lines = [
+        f"{gigabytes(need.size)} of {need.what} in {need.folder} ({gigabytes(disk.free_bytes(need.folder))} free)"
+        for need in needs
+        if need.size
     ]
-    sizes = [plan.paths.source(view).size for view in {cell.view for cell in plan.missing_features.values()}]
-    features = sum(size.images + size.support for size in sizes) * _FEATURE_BYTES
-    return (
-        f"up to {_gigabytes(sum(caches))} of image cache ({_gigabytes(max(caches, default=0))} for the largest model), "
-        f"{_gigabytes(features)} of features, {_gigabytes(prompts * _RESULT_BYTES)} of results"
-    )
+    held = sum(file.stat().st_size for file in files_under([IMAGE_CACHE])) if IMAGE_CACHE.exists() else 0
+    lines.append(f"The image cache holds {gigabytes(held)} now. It stops growing before the disk is full.")
+    return f"\n{'':11}".join([*lines, *disk.shortages(needs)])
 
 
 def forecast(plan: Plan) -> str:
     jobs = list(gpu_jobs(plan))
     by_rule = ", ".join(f"{count} {rule}" for rule, count in Counter(rule for rule, _ in jobs).items())
     prompts = sum(plan.paths.source(cell.view).size.queries for cell in plan.pending_cells)
-    held = sum(file.stat().st_size for file in files_under([IMAGE_CACHE])) if IMAGE_CACHE.exists() else 0
     lines = {
         "Cells": _cells_line(plan),
         "Prompts": f"about {prompts:,}, less any that the prediction store already has",
         "Jobs": f"{len(jobs):,} on a GPU ({by_rule})" if jobs else "0 on a GPU",
         "Downloads": _downloads_line(plan),
-        "Disk": _disk_line(plan, prompts),
-        "": f"{IMAGE_CACHE} holds {_gigabytes(held)} now, and may be deleted between runs",
+        "Disk": _disk_lines(plan),
         "GPU hours": f"about {sum(minutes for _, minutes in jobs) / 60:,.1f}",
         "Basis": f"2 operations per parameter and token, {estimates.TEXT_TOKENS} text tokens a demonstration, "
         f"shared prefixes once, {plan.config.slurm.tflops:g} TFLOP/s (slurm.tflops), "

@@ -7,12 +7,13 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr, suppress
+from contextlib import contextmanager, nullcontext, redirect_stderr, suppress
 from importlib.abc import MetaPathFinder
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TextIO
 
+from mmices.devices import claimed_gpu
 from mmices.errors import explain
 
 ERROR = "Error: "  # begins the last entry in the log of a job that failed
@@ -33,7 +34,8 @@ def run(function: str, snakemake: Any, without: Sequence[str] = ()) -> None:
     with _logging_to(Path(snakemake.log[0])) as log, _unimportable(without):
         sys.stderr.write(f"[{snakemake.rule}] {about}\n")  # in one piece, since jobs share the terminal
         try:
-            _call(function, wildcards, snakemake)
+            with claimed_gpu() if snakemake.resources.get("gpu") else nullcontext():
+                _call(function, wildcards, snakemake)
         except KeyboardInterrupt:
             sys.exit(130)
         except _Terminated:
@@ -84,12 +86,26 @@ def _paths(value: str | list[str]) -> Path | list[Path]:
 
 
 def _fail(log: TextIO, message: str) -> None:
-    """The run shows the message once, at its end."""
+    """The run shows the message once, at its end. Other jobs may go on until then."""
     try:
+        print(f"A job failed; {log.name} has the cause.", file=sys.stderr)
         print(f"\n\n{ERROR}{message}", file=log, flush=True)
     except OSError:  # the disk is full
         print(f"{ERROR}{message}", file=sys.stderr)
     sys.exit(1)
+
+
+def cause_in(log: Path) -> str:
+    if not log.exists():
+        return (
+            "the job left no log. If it started on a node, see .snakemake/slurm_logs, and that nodes share this folder."
+        )
+    text = log.read_text(encoding="utf-8", errors="replace")
+    _, found, message = text.partition(f"\n\n{ERROR}")
+    if found:
+        return message.rstrip()
+    last_lines = "\n".join(text.strip().splitlines()[-8:])
+    return f"the job ended with no message, as it does when it crashes or is killed. Its last lines:\n{last_lines}"
 
 
 class _Terminated(BaseException):

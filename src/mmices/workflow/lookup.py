@@ -27,7 +27,10 @@ Files = dict[str, Any]  # named inputs, for `unpack`
 class Lookup:
     """On the submitting host. Snakemake knows its targets only once the rules are read, so the plan waits too."""
 
-    def __init__(self, plan: Callable[[], Plan], asked: Callable[[], list[str]]) -> None:
+    def __init__(
+        self, plan: Callable[[], Plan], asked: Callable[[], list[str]], on_cluster: Callable[[], bool]
+    ) -> None:
+        self.on_cluster = on_cluster
         self._get_plan = plan
         self._get_asked = asked
 
@@ -59,6 +62,9 @@ class Lookup:
         if self.plan.forced.anything or not is_done:
             return list(files)
         return [ancient(str(file)) for file in files if file not in self.plan.renewed]
+
+    def _checks(self, wildcards: Wildcards) -> list[Path]:
+        return [*self.plan.checks(wildcards.get("model")), *([self.plan.gpu_check] if self.on_cluster() else [])]
 
     def code(self, stage: str) -> Callable[[Wildcards], Code]:
         return lambda wildcards: getattr(self._paths.code, stage)
@@ -95,7 +101,7 @@ class Lookup:
 
     def checks_before_features(self, pattern: str) -> Callable[[Wildcards], list[Path]]:
         return lambda wildcards: (
-            self.plan.checks if Path(pattern.format(**wildcards)) in self.plan.missing_features else []
+            self._checks(wildcards) if Path(pattern.format(**wildcards)) in self.plan.missing_features else []
         )
 
     def encoder(self, wildcards: Wildcards) -> Any:
@@ -168,12 +174,12 @@ class Lookup:
     def checks_before_encoding(self, wildcards: Wildcards) -> list[Path]:
         """Only for a job whose output is missing: Snakemake runs a finished job again if it gains a new input."""
         batch = self.batch(wildcards)
-        return self.plan.checks if batch in self.plan.pending and batch.is_to_be_encoded else []
+        return self._checks(wildcards) if batch in self.plan.pending and batch.is_to_be_encoded else []
 
     def checks_before_shard(self, wildcards: Wildcards) -> list[Path]:
         batch = self.batch(wildcards)
         is_first = batch in self.plan.pending and not batch.is_to_be_encoded
-        return self.plan.checks if is_first and not batch.shards[int(wildcards.shard)].exists() else []
+        return self._checks(wildcards) if is_first and not batch.shards[int(wildcards.shard)].exists() else []
 
     def earlier_encodings(self, wildcards: Wildcards) -> list[Path]:
         """Those of the same model and image folder, so that no picture is encoded by two jobs at once."""
@@ -252,7 +258,7 @@ class Lookup:
         return list(dict.fromkeys(filter(None, files)))
 
     def checks_before_sample(self, wildcards: Wildcards) -> list[Path]:
-        return [] if self._is_done(wildcards) else self.plan.checks
+        return [] if self._is_done(wildcards) else self._checks(wildcards)
 
     # Tables, figures, the report and MLflow
 

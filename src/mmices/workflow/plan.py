@@ -1,5 +1,6 @@
 """What a run wants, and which batch answers each cell. Planning reads the disk and writes nothing."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,11 +11,12 @@ from mmices.backends.environment import environment_folder
 from mmices.cells import Cell, View, draft_of
 from mmices.datasets.scenes import are_drawn
 from mmices.download.archives import is_unpacked
-from mmices.download.weights import Kind, pinned_weights
-from mmices.files import WORK
+from mmices.download.weights import Kind, hub_cache, is_local, pinned_weights
+from mmices.files import RESULTS, WORK
 from mmices.models.family import family_of
 from mmices.reporting.stage import Drawing
 from mmices.reporting.target_results import TargetResults
+from mmices.source import library_versions
 from mmices.tracking.logged import Logged, is_logged, read_logged
 from mmices.workflow.batches import answered_batches, grouped, new_batches, read_batch
 from mmices.workflow.drawings import DRAWN, drawing_of, is_drawn, report_drawing, results_of, sources_of
@@ -77,14 +79,26 @@ class Plan:
         files = {file: cell for cell in self.prompted for file in self.paths.all_features(cell).values()}
         return {file: cell for file, cell in files.items() if not file.exists()}
 
+    def modality_of(self, features: Path) -> str:
+        """Of a missing file: image, text or draft."""
+        files = self.paths.all_features(self.missing_features[features])
+        return next(name for name, file in files.items() if file == features).partition("_")[0]
+
+    def _weights_of(self, model: str) -> list[tuple[str, Kind]]:
+        options = self.config.models[model]
+        return list(family_of(options).locations(options).values())
+
+    @cached_property
+    def _encoders(self) -> list[tuple[str, Kind]]:
+        cells = self.missing_features.values()
+        return [self.paths.encoder(cell, modality) for cell in cells for modality in encoders_of(cell)]
+
     @cached_property
     def weights(self) -> list[tuple[str, Kind]]:
         """Those that this run will load."""
-        options = [self.config.models[model] for model in self.models]
-        of_models = [location for one in options for location in family_of(one).locations(one).values()]
-        cells = self.missing_features.values()
-        of_encoders = [self.paths.encoder(cell, modality) for cell in cells for modality in encoders_of(cell)]
-        return list(dict.fromkeys(of_models + of_encoders))
+        return list(
+            dict.fromkeys([*(one for model in self.models for one in self._weights_of(model)), *self._encoders])
+        )
 
     def requirements(self, model: str) -> list[str]:
         """Of the environments in which this run will have the model answer."""
@@ -93,14 +107,26 @@ class Plan:
         backend = backend_for(options, "reference" if is_verified else None)
         return [backend.requirements] if backend.requirements else []
 
+    def checks(self, model: str | None) -> list[Path]:
+        """What a GPU job waits for, so that bad input shows before any GPU time is spent.
+
+        A model's jobs do not wait for another's checks. Retrieval features serve all models, so they wait for a
+        model's checks only if it is the only one.
+        """
+        paths = self.paths
+        on_gpu = [name for name in self.models if backend_for(self.config.models[name]).on_gpu]
+        model = model or (on_gpu[0] if len(on_gpu) == 1 else None)
+        if model is None:
+            return self._common_checks
+        weights = [paths.weights(*location) for location in self._weights_of(model)]
+        environments = map(paths.environment, self.requirements(model))
+        return list(dict.fromkeys([*self._common_checks, *weights, paths.model(model), *environments]))
+
     @cached_property
-    def checks(self) -> list[Path]:
-        """What every GPU job waits for, so that bad input of any kind shows before any GPU time is spent."""
+    def _common_checks(self) -> list[Path]:
         paths = self.paths
         files = [file for view in self.views for file in (*paths.downloads(view), paths.examples(view))]
-        files += [paths.weights(*location) for location in self.weights]
-        files += map(paths.model, self.models)
-        files += [paths.environment(file) for model in self.models for file in self.requirements(model)]
+        files += [paths.weights(*location) for location in self._encoders]
         files += [paths.metric(cell.view) for cell in self.unscored]
         files += [
             self._selection_check(view, own) for view, own in grouped(self.prompted, lambda cell: cell.view).items()
@@ -119,6 +145,20 @@ class Plan:
         code = [paths.code.selection(choice.method).digest for choice in choices]
         fingerprint = paths.fingerprint((view, choices, encoders), paths.examples(view), choices, encoders, code)
         return WORK / "selections" / view.name / f"checked.{fingerprint}.txt"
+
+    @cached_property
+    def gpu_check(self) -> Path:
+        """On a cluster, once for each choice of nodes, build of torch and set of folders."""
+        own = [RESULTS]
+        own += [self.config.downloads.folder] if any(self.paths.source(view).archives for view in self.views) else []
+        own += [hub_cache()] if any(not is_local(location) for location, _ in self.weights) else []
+        others = [Path(location) for location, _ in self.weights if is_local(location)]
+        others += filter(None, (getattr(self.paths.source(view).dataset, "images", None) for view in self.views))
+        others += [environment_folder(one).parent for model in self.models for one in self.requirements(model)]
+        folders = {"own": own, "others": sorted(set(others))}
+        nodes = self.config.slurm.model_dump(include={"partition", "gpu_type", "constraint", "extra"})
+        fingerprint = self.paths.fingerprint(folders, folders, nodes, sys.executable, library_versions("torch"))
+        return WORK / "cluster" / f"gpu.{fingerprint}.txt"
 
     @cached_property
     def drawings(self) -> dict[Path, Drawing]:
@@ -178,10 +218,8 @@ class Plan:
             yield SCENES
         for location in self.missing_weights:
             yield paths.weights(*location)
-            for model in self.models:  # its file says where the weights are
-                options = self.config.models[model]
-                if location in family_of(options).locations(options).values():
-                    yield paths.model(model)
+            # A model's file says where its weights are.
+            yield from (paths.model(model) for model in self.models if location in self._weights_of(model))
         for model in self.models:
             yield from (
                 paths.environment(one) for one in self.requirements(model) if not environment_folder(one).exists()

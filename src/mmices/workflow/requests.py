@@ -35,7 +35,7 @@ def _add_file(paths: Paths, goals: Goals, file: Path) -> None:
     for name in [*(target.name for target in declared_targets(paths.config)), "all"]:
         try:
             plan = Plan(paths, named_goals(paths, [name]), Forced())
-            checks = plan.checks
+            checks = [plan.gpu_check, *(file for model in plan.models for file in plan.checks(model))]
             downloads = [download for cell in plan.goals.cells for download in paths.downloads(cell.view)]
         except InputError:  # another target's fault
             continue

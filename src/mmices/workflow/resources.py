@@ -1,6 +1,7 @@
 """What a GPU job asks of SLURM."""
 
 import os
+import re
 from collections.abc import Callable
 from math import ceil
 from typing import Any
@@ -14,6 +15,8 @@ _MARGIN = 3
 
 def _minutes(find: Lookup, rule: str, wildcards: Wildcards) -> float:
     paths = find.plan.paths
+    if rule == "check_gpu":
+        return 0
     if rule == "extract_features":
         return estimates.feature_minutes(find.source(wildcards).size, wildcards.modality)
     if rule == "extract_draft_features":
@@ -31,10 +34,8 @@ def _minutes(find: Lookup, rule: str, wildcards: Wildcards) -> float:
 
 
 def _memory_mb(find: Lookup, rule: str, wildcards: Wildcards) -> int:
-    if rule.startswith("extract_"):
-        return estimates.memory_mb(None)
-    engines = 2 if rule == "compare_engines" else 1
-    return engines * estimates.memory_mb(find.model_options(wildcards))
+    model = None if rule.startswith("extract_") else wildcards.get("model")
+    return (2 if rule == "compare_engines" else 1) * estimates.memory_mb(find.plan.paths, model)
 
 
 def gpu_resources(find: Lookup | NodeLookup, rule: str) -> dict[str, Any]:
@@ -53,8 +54,21 @@ def gpu_resources(find: Lookup | NodeLookup, rule: str) -> dict[str, Any]:
         minutes = ceil(_STARTUP_MINUTES + _MARGIN * _minutes(find, rule, wildcards))
         return min(find.plan.config.slurm.max_minutes, attempt * minutes)
 
+    def odd_type() -> str | None:
+        """The plugin refuses a type such as a100-80gb, so that is asked for among the extra options."""
+        name = find.plan.config.slurm.gpu_type
+        return name if name and find.on_cluster() and not re.fullmatch(r"[\w.]+", name) else None
+
+    def extra(wildcards: Wildcards) -> str | None:
+        options = [odd_type() and f"-G {odd_type()}:1", find.plan.config.slurm.extra]
+        return " ".join(filter(None, options)) or None
+
     return one_gpu | {
-        "gpu_model": configured("gpu_type"),
+        "gpu": lambda wildcards: None if odd_type() else 1,
+        "gpu_model": lambda wildcards: None if odd_type() else find.plan.config.slurm.gpu_type,
+        "slurm_extra": extra,
+        "qos": configured("qos"),
+        "constraint": configured("constraint"),
         "slurm_partition": configured("partition"),
         "slurm_account": configured("account"),
         "cpus_per_task": configured("cpus"),

@@ -14,18 +14,22 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from mmices.config.loading import load_config
-from mmices.errors import InputError, explain
+from mmices.devices import DEVICE
+from mmices.errors import InputError, explain, listing
 from mmices.files import RESULTS, read_record
 from mmices.results import REPORT
 from mmices.targets.catalogue import descriptions, overview
 from mmices.workflow.drawings import DRAWN, files_of, is_drawn, sources_of
-from mmices.workflow.job import ERROR
+from mmices.workflow.host import Host
+from mmices.workflow.job import ERROR, cause_in
 from mmices.workflow.lookup import Lookup, NodeLookup
 from mmices.workflow.notices import outdated_answers
 from mmices.workflow.paths import BATCHES
 from mmices.workflow.plan import Forced, Plan
+from mmices.workflow.preflight import cluster_problems, local_problems
 from mmices.workflow.requests import make_plan
 from mmices.workflow.resources import granted_cpus
+from mmices.workflow.slurm import Watcher
 
 _INFERENCE_RULES = {"encode_images", "infer", "infer_locally"}
 _LOGGER = logging.getLogger("snakemake.logging")
@@ -52,9 +56,11 @@ class Session:
         with _reporting_errors():
             self.config = load_config(self._files, dict(settings.config or {}))
             self.overview = overview(self.config)
-        self.find = Lookup(lambda: self.plan, lambda: self.asked)
-        # Locally a GPU job takes the whole machine, so that two never share one device.
-        self.gpu_threads = workflow.resource_settings.cores or 1
+        self.host = Host(workflow)
+        self.find = Lookup(lambda: self.plan, lambda: self.asked, lambda: self.host.submits)
+        self.gpu_threads = self.host.gpu_threads
+        self.local_threads = self.host.local_threads
+        self._watcher: Watcher | None = None
         self._lock = FileLock(RESULTS / ".lock")
         os.environ.setdefault("TQDM_MININTERVAL", "0.5" if sys.stderr.isatty() else "10")
         for handler in _LOGGER.handlers:
@@ -105,6 +111,21 @@ class Session:
             self._lock.acquire(blocking=False)
         except Timeout:
             sys.exit(f"{ERROR}another run is at work in this folder. Wait for it to end, or stop it, and run again.")
+        self.host.share_out(self.config)
+        with _reporting_errors():
+            self._check_beforehand()
+
+    def _check_beforehand(self) -> None:
+        executor = self._workflow.scheduler._executor
+        if type(executor).__module__ == "snakemake_executor_plugin_slurm":
+            self._watcher = Watcher(executor)
+            submitted = [job for job in self._workflow.dag.needrun_jobs() if not job.is_local]
+            problems = cluster_problems(self.plan, executor, submitted)
+        else:
+            problems = local_problems(self.plan)
+        if problems:
+            self._lock.release()
+            raise InputError(f"nothing was started, because:{listing([f'- {problem}' for problem in problems], 50)}")
 
     def succeed(self) -> None:
         self._lock.release()
@@ -146,22 +167,14 @@ class Session:
         """Ends the run with the causes, on the terminal and in Snakemake's own log."""
         self._lock.release()
         logs = sorted(Path(job.log[0]) for job in self._workflow.scheduler.failed if job.log)
+        said = self._watcher.said if self._watcher else {}
         causes = {cause_in(log): log for log in reversed(logs)}
         _LOGGER.info("\nFinished work is kept; run the same command to go on.")
         for cause, log in causes.items():
-            _LOGGER.error(f"\nFrom {log}:\n{ERROR}{cause}")
+            is_refused = "sbatch" in said.get(log, "")
+            lines = [said[log]] if is_refused else [cause, said.get(log)]
+            _LOGGER.error(f"\nFrom {log}:\n{ERROR}" + "\n".join(filter(None, lines)))
         sys.exit(1)
-
-
-def cause_in(log: Path) -> str:
-    if not log.exists():
-        return "the job never started; the reason stands above, or for a cluster job in .snakemake/slurm_logs"
-    text = log.read_text(encoding="utf-8", errors="replace")
-    _, found, message = text.partition(f"\n\n{ERROR}")
-    if found:
-        return message.rstrip()
-    last_lines = "\n".join(text.strip().splitlines()[-8:])
-    return f"the job ended with no message, as it does when it crashes or is killed. Its last lines:\n{last_lines}"
 
 
 def _is_worth_saying(record: logging.LogRecord) -> bool:
@@ -181,6 +194,8 @@ class NodeSession:
     def __init__(self) -> None:
         self.find = NodeLookup()
         self.gpu_threads = granted_cpus()
+        self.local_threads = lambda: 1
+        os.environ.setdefault(DEVICE, "cuda")
 
     def target_names(self) -> list[str]:
         return []

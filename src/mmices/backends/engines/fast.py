@@ -1,6 +1,6 @@
 """The fast engine: each image encoded once, and each shared prefix computed once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import torch
@@ -8,42 +8,80 @@ from torch import Tensor
 from tqdm import tqdm
 
 from mmices.backends.engines.engine import Engine, Finished
+from mmices.backends.engines.image_cache import ImageCache
 from mmices.engine.decoder import Decoder
-from mmices.engine.run import generate
+from mmices.engine.run import Features, generate
 from mmices.engine.sequence import Decoding, Tokens
 from mmices.hardware import ahead, split_on_out_of_memory
+from mmices.models.networks.network import ImageEncoder
 from mmices.picture import Picture
 from mmices.prompts.prompt import Request
-from mmices.tensor_cache import TensorCache
+
+_IMAGES_IN_MEMORY = 256  # of those that the cache has no room for
 
 
 class FastEngine(Engine):
     """Loads each half of the model only if there is work for it."""
 
     @cached_property
-    def images(self) -> TensorCache:
-        return TensorCache(self.image_folder)
+    def images(self) -> ImageCache:
+        return ImageCache(self.image_folder)
 
     @cached_property
     def decoder(self) -> Decoder:
         return self.model.network.decoder(self.dtype, self.device)
 
-    def encode_images(self, pictures: Sequence[Picture]) -> None:
-        if missing := {picture.key: picture for picture in pictures if picture.key not in self.images}:
-            self.images.fill(zip(missing, self._encode(list(missing.values())), strict=True))
+    @cached_property
+    def _encoder(self) -> ImageEncoder:
+        return self.model.network.image_encoder(self.dtype, self.device)
 
-    def _encode(self, pictures: list[Picture]) -> Iterator[Tensor]:
-        encoder = self.model.network.image_encoder(self.dtype, self.device)
+    def _uncached(self, pictures: Iterable[Picture]) -> dict[str, Picture]:
+        return {picture.key: picture for picture in pictures if picture.key not in self.images}
+
+    def encode_images(self, pictures: Sequence[Picture]) -> None:
+        """Into the cache, as far as it has room."""
+        if missing := self._uncached(pictures):
+            self.images.fill(zip(missing, self._encode(list(missing.values())), strict=True))
+        if not self.images.is_full:
+            self.__dict__.pop("_encoder", None)  # its memory goes to the batches
+
+    def _encode(self, pictures: list[Picture], quiet: bool = False) -> Iterator[Tensor]:
+        encoder = self._encoder
         size = 64 if self.device.type == "cuda" else 2
 
         def prepare(start: int) -> list[object]:
             return [encoder.preprocess(picture.open()) for picture in pictures[start : start + size]]
 
-        with tqdm(desc="Encoding images", total=len(pictures), unit="image") as bar:
+        with tqdm(desc="Encoding images", total=len(pictures), unit="image", disable=quiet) as bar:
             for pixels in ahead(prepare, range(0, len(pictures), size), depth=8):
                 yield from split_on_out_of_memory(torch.inference_mode()(encoder.encode), pixels)
                 bar.update(len(pixels))
 
+    def features(self, requests: Sequence[Request]) -> Features:
+        """Of their images: from the cache, or else encoded now and held in memory."""
+        missing = self._uncached(picture for request in requests for picture in request.images)
+        encoded = self._encode(list(missing.values()), quiet=True) if missing else ()
+        held = dict(zip(missing, encoded, strict=True))
+        return lambda key: held[key] if key in held else self.images[key]
+
+    def _parts(self, requests: Sequence[Request]) -> Iterator[list[int]]:
+        """All at once if the cache has their images. Otherwise by query image, since those share the most."""
+        order = list(range(len(requests)))
+        if self.images.is_full:
+            order.sort(key=lambda index: [picture.key for picture in requests[index].images[-1:]])
+        part: list[int] = []
+        uncached: dict[str, Picture] = {}
+        for index in order:
+            part.append(index)
+            uncached |= self._uncached(requests[index].images) if self.images.is_full else {}
+            if len(uncached) >= _IMAGES_IN_MEMORY or index == order[-1]:
+                yield part
+                part = []
+                uncached = {}
+
     def generate(self, requests: Sequence[Request], tokens: Sequence[Tokens], decoding: Decoding) -> Finished:
         self.encode_images([picture for request in requests for picture in request.images])
-        return generate(self.decoder, tokens, self.images.__getitem__, decoding)
+        for part in self._parts(requests):
+            features = self.features([requests[index] for index in part])
+            for batch in generate(self.decoder, [tokens[index] for index in part], features, decoding):
+                yield [(part[place], generation) for place, generation in batch]

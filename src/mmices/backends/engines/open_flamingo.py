@@ -22,6 +22,13 @@ from mmices.features.clip import clip_settings
 from mmices.hardware import dtype_name
 from mmices.prompts.prompt import Request
 
+# transformers 4.33 refuses any tokenizers that exists for Python 3.12, though it works with them.
+_START = """
+import runpy, sys, types
+sys.modules["transformers.dependency_versions_check"] = types.SimpleNamespace(dep_version_check=print)
+runpy.run_module("{module}", run_name="__main__")
+"""
+
 
 class OriginalEngine(Engine):
     module = "mmices.backends.engines.original"
@@ -37,7 +44,7 @@ class OriginalEngine(Engine):
         environment = environment_folder(str(BACKEND.requirements)).absolute()
         paths = os.pathsep.join(filter(None, [str(environment), os.environ.get("PYTHONPATH")]))
         worker = subprocess.Popen(
-            [sys.executable, "-W", "ignore", "-m", self.module],
+            [sys.executable, "-W", "ignore", "-c", _START.format(module=self.module)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._messages,

@@ -20,7 +20,7 @@ from mmices.prompts.prompt import IMAGE, MARK, Request
 class TransformersEngine(Engine):
     @cached_property
     def network(self) -> Any:
-        network = load_pretrained(self.model.weights["path"].path, self.dtype).to(self.device)
+        network = load_pretrained(self.model, self.dtype).to(self.device)
         network.generation_config = GenerationConfig()  # not the publisher's sampling and penalties
         return network
 

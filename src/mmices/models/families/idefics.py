@@ -1,6 +1,7 @@
 """IDEFICS: Hugging Face's reproduction of Flamingo."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from mmices.models.family import Family
 from mmices.models.text.plain_format import PlainFormat
@@ -39,6 +40,12 @@ def _parts(options: IdeficsOptions) -> tuple[str, str, str]:
     return options.path, "included", "included"
 
 
+def _image_values(options: IdeficsOptions, files: Mapping[str, Any], shape: tuple[int, int]) -> int:
+    config = files["config.json"]
+    latents = config.get("perceiver_config", {}).get("resampler_n_latents", 64)
+    return latents * config.get("vision_config", {}).get("embed_dim", 1280)
+
+
 FAMILY = Family(
     name="idefics",
     options=IdeficsOptions,
@@ -51,5 +58,6 @@ FAMILY = Family(
     libraries=("transformers",),
     can_be_probed=True,
     parts=_parts,
-    image_values=lambda billions: 64 * 1280,
+    image_values=_image_values,
+    size_files=(("path", "config.json"),),
 )

@@ -1,5 +1,8 @@
 """OpenFlamingo: a checkpoint of cross-attention layers, between a language model and a CLIP tower."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from mmices.models.family import Family
 from mmices.models.text.plain_format import PlainFormat
 from mmices.options.base import Count, Location
@@ -18,6 +21,12 @@ TEMPLATES = {
     "caption": Template(example="{image}Output:{answer}<|endofchunk|>\n"),
 }
 
+
+def _image_values(options: OpenFlamingoOptions, files: Mapping[str, Any], shape: tuple[int, int]) -> int:
+    """The resampler's 64 latents, each as wide as the image tower."""
+    return 64 * files["open_clip_config.json"].get("model_cfg", {}).get("vision_cfg", {}).get("width", 1024)
+
+
 FAMILY = Family(
     name="open_flamingo",
     options=OpenFlamingoOptions,
@@ -30,5 +39,6 @@ FAMILY = Family(
     libraries=("open_clip_torch",),
     can_be_probed=True,
     parts=lambda options: (options.checkpoint, options.vision, options.language_model),
-    image_values=lambda billions: 64 * 1024,
+    image_values=_image_values,
+    size_files=(("vision", "open_clip_config.json"),),
 )

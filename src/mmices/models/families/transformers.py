@@ -1,6 +1,8 @@
 """Any image-text model in transformers: demonstrations are earlier turns of its own chat."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from collections.abc import Mapping
+from math import ceil
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
 
@@ -67,6 +69,28 @@ def _obstacle(model: "Model") -> str | None:
     return None
 
 
+def _image_values(options: TransformersOptions, files: Mapping[str, Any], shape: tuple[int, int]) -> int:
+    config = files["config.json"]
+    if not config:
+        return 64 * 576 if (options.billions or 8) < 1 else 256 * 2048
+    vision = config.get("vision_config", {})
+    width = config.get("text_config", {}).get("hidden_size", 4096)
+    processor = files["processor_config.json"].get("image_processor") or files["preprocessor_config.json"]
+    limits = processor.get("size", {})
+    patch = vision.get("patch_size", 14)
+    if config.get("model_type") == "qwen3_vl":  # its limits are in pixels, and features come from several depths
+        pixels = max(shape[0] * shape[1], limits.get("shortest_edge", 0))
+        pixels = min(pixels, options.max_pixels or limits.get("longest_edge", pixels))
+        depths = 1 + len(vision.get("deepstack_visual_indexes", ()))
+        return pixels * width * depths // (patch * vision.get("spatial_merge_size", 2)) ** 2
+    side = vision.get("image_size", 336)
+    tiles = 1
+    if options.tiles and "longest_edge" in limits:  # and the whole picture once more
+        across = ceil(limits["longest_edge"] / side)
+        tiles += across * ceil(across * min(shape) / max(shape))
+    return tiles * (side // patch // config.get("scale_factor", 1)) ** 2 * width
+
+
 FAMILY = Family(
     name="transformers",
     options=TransformersOptions,
@@ -79,5 +103,6 @@ FAMILY = Family(
     obstacle=_obstacle,
     parts=lambda options: (options.path, "included", "included"),
     image_tokens=256,
-    image_values=lambda billions: 256 * 2048 if billions > 1 else 64 * 576,
+    image_values=_image_values,
+    size_files=(("path", "config.json"), ("path", "preprocessor_config.json"), ("path", "processor_config.json")),
 )

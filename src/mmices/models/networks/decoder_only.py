@@ -21,14 +21,14 @@ _TEXT_MODELS = ("text_model", "language_model")
 
 class DecoderOnlyNetwork:
     def __init__(self, model: "Model") -> None:
-        self._folder = model.weights["path"].path
+        self._model = model
         self._processor = cast("ChatPrompter", model.prompter).processor
 
     def check(self) -> None:
-        load_pretrained(self._folder, None)
+        load_pretrained(self._model, None)
 
     def image_encoder(self, dtype: torch.dtype, device: torch.device) -> ImageEncoder:
-        model = load_pretrained(self._folder, dtype).model
+        model = load_pretrained(self._model, dtype).model
         for name in _TEXT_MODELS:
             if hasattr(model, name):
                 delattr(model, name)
@@ -53,7 +53,7 @@ class DecoderOnlyNetwork:
         return ImageEncoder(preprocess, encode)
 
     def decoder(self, dtype: torch.dtype, device: torch.device) -> Decoder:
-        whole = load_pretrained(self._folder, dtype)
+        whole = load_pretrained(self._model, dtype)
         text = next(getattr(whole.model, name) for name in _TEXT_MODELS if hasattr(whole.model, name))
         like = torch.empty(0, dtype=dtype, device=device)
 

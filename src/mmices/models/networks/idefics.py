@@ -48,14 +48,14 @@ class _CrossBlock:
 
 class IdeficsNetwork:
     def __init__(self, model: "Model") -> None:
-        self._folder = model.weights["path"].path
+        self._model = model
 
     def check(self) -> None:
-        load_pretrained(self._folder, None)
+        load_pretrained(self._model, None)
 
     def image_encoder(self, dtype: torch.dtype, device: torch.device) -> ImageEncoder:
-        model = load_pretrained(self._folder, None).model
-        processor = image_processor(self._folder)
+        model = load_pretrained(self._model, None).model
+        processor = image_processor(self._model.weights["path"].path)
         tower = ready(model.vision_model.to(dtype), device)
         resampler = (
             ready(model.perceiver_resampler.to(dtype), device) if model.config.use_resampler else torch.nn.Identity()
@@ -67,7 +67,7 @@ class IdeficsNetwork:
         return ImageEncoder(lambda image: processor([image], return_tensors="pt"), encode)
 
     def decoder(self, dtype: torch.dtype, device: torch.device) -> Decoder:
-        whole = load_pretrained(self._folder, dtype)
+        whole = load_pretrained(self._model, dtype)
         model = whole.model
         config = whole.config
         layers = model.gated_cross_attn_layers

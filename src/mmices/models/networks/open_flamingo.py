@@ -126,6 +126,7 @@ class OpenFlamingoNetwork:
                     if found[name].shape != wanted[name]
                 ),
                 hint=hint,
+                ignored=options.ignore_tensors or (),
             )
         return {own: files[role][name] for own, (role, name) in places.items()}
 

@@ -1,8 +1,7 @@
 """Loading a model through transformers, strictly, and running its Llama-like layers on the fast engine."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from safetensors import SafetensorError
@@ -16,9 +15,13 @@ from mmices.errors import InputError
 from mmices.hardware import ready
 from mmices.models.networks.tensors import require_match, stored_dtype
 
+if TYPE_CHECKING:
+    from mmices.models.model import Model
 
-def load_pretrained(folder: Path, dtype: torch.dtype | None) -> Any:
+
+def load_pretrained(owner: "Model", dtype: torch.dtype | None) -> Any:
     """On the CPU. With no dtype the tensors stay as they are stored, mapped and unread: enough to check them."""
+    folder = owner.weights["path"].path
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
@@ -33,7 +36,8 @@ def load_pretrained(folder: Path, dtype: torch.dtype | None) -> Any:
     except (OSError, ValueError, SafetensorError) as error:
         raise InputError(f"{folder}: {str(error).splitlines()[0]}") from None
     misshapen = [(name, tuple(found), tuple(expected)) for name, found, expected in report["mismatched_keys"]]
-    require_match(folder, report["missing_keys"], report["unexpected_keys"], misshapen, " its own config.json")
+    ignored = owner.options.ignore_tensors or ()
+    require_match(folder, report["missing_keys"], report["unexpected_keys"], misshapen, " its own config.json", ignored)
     return model.eval()
 
 

@@ -2,7 +2,8 @@
 
 import pickle
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,12 +83,14 @@ def require_match(
     missing: Iterable[str],
     extra: Iterable[str],
     misshapen: Iterable[tuple[str, object, object]],
-    hint: str = "",
+    hint: str,
+    ignored: Sequence[str],
 ) -> None:
-    """`misshapen` holds each name with the shape found and the shape expected."""
+    """`misshapen` holds each name with the shape found and the shape expected. `ignored` has patterns of extra ones."""
+    extra = [name for name in extra if not any(fnmatchcase(name, pattern) for pattern in ignored)]
     problems = [f"{name} has shape {found}, expected {expected}" for name, found, expected in sorted(misshapen)]
-    problems += [f"{name} is missing" for name in sorted(missing)] + [
-        f"{name} is not expected" for name in sorted(extra)
-    ]
+    problems += [f"{name} is missing" for name in sorted(missing)]
+    remedy = "" if problems else "\nIf the model does not use them, list them under its `ignore_tensors`."
+    problems += [f"{name} is not expected" for name in sorted(extra)]
     if problems:
-        raise InputError(f"{source} does not fit{hint}:{listing(problems, 8)}")
+        raise InputError(f"{source} does not fit{hint}:{listing(problems, 8)}{remedy}")
