@@ -88,7 +88,7 @@ def test_every_problem_is_listed_before_anything_is_downloaded_or_submitted(proj
 
 def test_a_time_that_the_partition_never_grants_is_refused(project):
     project.config["slurm"] = {"partition": "brief"}
-    assert "Requested time limit is invalid" in finished(project, status=1).partition("nothing was started")[2]
+    assert "its partition allows 5 minutes" in finished(project, status=1).partition("nothing was started")[2]
 
 
 def test_a_job_that_is_refused_later_ends_the_run_with_slurms_words(project):
@@ -129,7 +129,7 @@ def test_cancelled_pre_empted_and_timed_out_jobs_give_the_undisturbed_table(proj
     project.config["models"]["tiny"]["billions"] = 8
     project.experiment["shots"] = [1, 2]
     project.config["slurm"] = {"gpu_type": "a100-80gb", "constraint": "fast", "extra": "--nice=7", "cpus": 1}
-    project.config["slurm"] |= {"partition": "gpu", "tflops": 1, "job_minutes": 0.17}
+    project.config["slurm"] |= {"partition": "gpu", "tflops": 1, "job_minutes": 0.22}
     assert len(project.plan().batches[0].shards) == 4
     hold.touch()
     samples = []
@@ -141,7 +141,7 @@ def test_cancelled_pre_empted_and_timed_out_jobs_give_the_undisturbed_table(proj
         return len(found) == 4 and sorted(found)
 
     with running(project, "--local-cores", "1") as run:
-        nodes, numbers = zip(*wait_for(held, 600), strict=True)
+        nodes, numbers = zip(*wait_for(held, 240), strict=True)
         assert nodes == ("node1", "node1", "node2", "node2")
         shown = output("scontrol", "show", "job", numbers[0])
         assert all(words in shown for words in ("gpu:a100-80gb:1", "Features=fast", "Nice=7"))

@@ -117,7 +117,7 @@ def test_work_is_split_among_a_workstations_gpus_unless_it_is_too_little(project
 @pytest.mark.slow
 def test_four_gpus_run_four_jobs_at_once_and_never_two_on_one(project, cards, monkeypatch):
     cards(4)
-    assert shards_of(project, tflops=1, job_minutes=0.08) == 6
+    assert shards_of(project, tflops=1, job_minutes=0.1) == 6
     with monkeypatch.context() as on_processor:
         on_processor.setenv("MMICES_DEVICE", "cpu")
         project.run(options=["--until", "encode_images"])

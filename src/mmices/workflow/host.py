@@ -45,6 +45,7 @@ class Host:
         if self.submits:
             # Snakemake does not apply --local-cores. The half is because it submits nothing while no core is free.
             capacity["_cores"] = self._cores + 0.5
+            self._workflow.resource_scopes["_cores"] = "local"  # so that submitted jobs take none
             _keep_to_cores(self._cores)
 
 

@@ -95,11 +95,14 @@ def _fail(log: TextIO, message: str) -> None:
     sys.exit(1)
 
 
+def has_started(log: Path) -> bool:
+    """Snakemake leaves an empty log for a job that never ran."""
+    return log.exists() and log.stat().st_size > 0
+
+
 def cause_in(log: Path) -> str:
-    if not log.exists():
-        return (
-            "the job left no log. If it started on a node, see .snakemake/slurm_logs, and that nodes share this folder."
-        )
+    if not has_started(log):
+        return "the job never began. For a cluster job, see .snakemake/slurm_logs, and whether nodes share this folder."
     text = log.read_text(encoding="utf-8", errors="replace")
     _, found, message = text.partition(f"\n\n{ERROR}")
     if found:

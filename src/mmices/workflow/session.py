@@ -21,7 +21,7 @@ from mmices.results import REPORT
 from mmices.targets.catalogue import descriptions, overview
 from mmices.workflow.drawings import DRAWN, files_of, is_drawn, sources_of
 from mmices.workflow.host import Host
-from mmices.workflow.job import ERROR, cause_in
+from mmices.workflow.job import ERROR, cause_in, has_started
 from mmices.workflow.lookup import Lookup, NodeLookup
 from mmices.workflow.notices import outdated_answers
 from mmices.workflow.paths import BATCHES
@@ -32,6 +32,10 @@ from mmices.workflow.resources import granted_cpus
 from mmices.workflow.slurm import Watcher
 
 _INFERENCE_RULES = {"encode_images", "infer", "infer_locally"}
+_CHATTER = re.compile(
+    r"Select jobs to execute|Execute \d+ jobs|RuleException:\nCalledProcessError"
+    r"|No SLURM account given|No account was given|Unable to guess SLURM account"  # SLURM then takes the user's default
+)
 _LOGGER = logging.getLogger("snakemake.logging")
 
 
@@ -171,8 +175,7 @@ class Session:
         causes = {cause_in(log): log for log in reversed(logs)}
         _LOGGER.info("\nFinished work is kept; run the same command to go on.")
         for cause, log in causes.items():
-            is_refused = "sbatch" in said.get(log, "")
-            lines = [said[log]] if is_refused else [cause, said.get(log)]
+            lines = [cause if has_started(log) or log not in said else None, said.get(log)]
             _LOGGER.error(f"\nFrom {log}:\n{ERROR}" + "\n".join(filter(None, lines)))
         sys.exit(1)
 
@@ -181,9 +184,7 @@ def _is_worth_saying(record: logging.LogRecord) -> bool:
     """Four lines for each of a thousand small jobs would bury the rest, as would a failed one's command line."""
     if str(getattr(record, "event", "")) == "job_finished":
         return False
-    return not re.match(
-        r"Select jobs to execute|Execute \d+ jobs|RuleException:\nCalledProcessError", record.getMessage()
-    )
+    return not _CHATTER.match(record.getMessage())
 
 
 class NodeSession:

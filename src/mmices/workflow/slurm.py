@@ -4,7 +4,9 @@ The plugin counts a job that SLURM has forgotten, pre-empted or will never start
 """
 
 import logging
+import math
 import re
+import shlex
 import subprocess
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -13,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmices.errors import InputError
-from mmices.workflow.job import cause_in
+from mmices.workflow.job import cause_in, has_started
 
 SILENT_MINUTES = 30  # for which SLURM may fail to answer before the run stops
 
@@ -27,6 +29,7 @@ _USUAL_WAIT = {"None", "Priority", "Resources", "BeginTime", "Prolog", "Cleaning
 _REMEDIES = {
     "TIMEOUT": "Lower slurm.tflops for longer limits and smaller jobs, or raise slurm.max_minutes.",
     "OUT_OF_MEMORY": "Ask for more with --set-resources RULE:mem_mb=N.",
+    "FAILED": "Its own log is in .snakemake/slurm_logs, provided that the node shares this folder.",
     "PENDING": "Change the keys under `slurm` to what the cluster allows.",
 }
 _LOGGER = logging.getLogger("snakemake.logging")
@@ -134,7 +137,7 @@ class Watcher:
         job = submitted.job
         log = Path(job.log[0])
         self.said[log] = words.strip()
-        cause = f"\n  {cause_in(log).splitlines()[0]}" if log.exists() else ""
+        cause = f"\n  {cause_in(log).splitlines()[0]}" if has_started(log) else ""
         _LOGGER.warning(f"[{job.name}] {self.said[log]}{cause}")
         self._report_error(submitted, msg=words)
 
@@ -162,4 +165,19 @@ def refusal(executor: Any, job: Any) -> str | None:
         )
     except (WorkflowError, subprocess.TimeoutExpired) as error:
         return " ".join(str(error).split())
-    return " ".join(done.stderr.split()) if done.returncode else None
+    if done.returncode:
+        return " ".join(done.stderr.split())
+    # By default SLURM accepts a job that is too long for its partition, and leaves it pending.
+    limit = _time_limit(shlex.split(parameters["partition"]))
+    return f"its partition allows {limit:.0f} minutes" if (job.resources.get("runtime") or 0) > limit else None
+
+
+def _time_limit(partition_option: list[str]) -> float:
+    """In minutes, of the most generous partition. sinfo writes [days-][hours:]minutes:seconds, or a word."""
+    limits = []
+    for text, _ in _ask("sinfo", "--noheader", "--format=%l|", *partition_option) or ():
+        if not (found := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+", text)):
+            return math.inf
+        days, hours, minutes = (int(part or 0) for part in found.groups())
+        limits.append((days * 24 + hours) * 60 + minutes)
+    return max(limits, default=math.inf)

@@ -1,6 +1,7 @@
 """The text side of any image-text model in transformers."""
 
 import os.path
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property, lru_cache
@@ -25,6 +26,7 @@ _VISUAL_TOKENS = ("image_token", "fake_image_token", "global_image_tag", "global
 _THINKING_TOKENS = ("<think>", "</think>")
 _THINKING_SWITCH = "enable_thinking"
 _DATE = datetime(2025, 1, 1)  # for templates that write today's, so that a prompt is the same on any day
+_DATE_CALL = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 
 
 class ChatPrompter(Prompter):
@@ -73,10 +75,10 @@ class ChatPrompter(Prompter):
             if name not in template:
                 raise InputError(f"chat_options.{name}: the chat template of {self.options.path} has no such option")
         options = {_THINKING_SWITCH: False} if _THINKING_SWITCH in template else {}
-        # Under its own name the function is a global, which an option cannot replace.
-        dated = {"fixed_date": lambda form: _DATE.strftime(form)} if "strftime_now" in template else {}
-        undated = template.replace("strftime_now", "fixed_date")
-        return {**options, **self.options.chat_options, **dated, "chat_template": undated}
+        undated = _DATE_CALL.sub(lambda call: repr(_DATE.strftime(call[2])), template)
+        if "strftime_now(" in undated:
+            raise InputError(f"the chat template of {self.options.path} would change its prompts from day to day")
+        return {**options, **self.options.chat_options, "chat_template": undated}
 
     def _require_system_turn(self) -> None:
         turns = [self.turn("system", "\u00a7"), self.turn("user", "Q")]
