@@ -28,11 +28,12 @@ def test_similarities_equal_those_of_plain_attention():
         mask = inputs["image_attention_mask"]
         shown = latents.clone()
         shown[hidden] = 0
-        model(
-            input_ids=ids,
-            perceiver_embeddings=shown,
-            image_attention_mask=torch.cat([mask, mask[:, -1:].expand(-1, step, -1)], dim=1),
-        )
+        with model.model.perceiver_resampler.register_forward_hook(lambda *_: shown):
+            model(
+                input_ids=ids,
+                pixel_values=inputs["pixel_values"],
+                image_attention_mask=torch.cat([mask, mask[:, -1:].expand(-1, step, -1)], dim=1),
+            )
         return dict(seen)
 
     steps = [[observe(step, hidden) for hidden in (slice(0), slice(-1), -1)] for step in range(len(generated))]

@@ -166,7 +166,7 @@ def test_shards_give_the_answers_of_one_job(done):
     before = done.predictions()
     for folder in ("predictions", "generations", "scores", "work/batches", "tables"):
         shutil.rmtree(f"results/{folder}")
-    done.config["slurm"] = {"job_minutes": 1e-6}
+    done.config["slurm"] = {"job_minutes": 1e-12}
     assert done.computed_by() == 18
     assert (done.ran.count("encode_images"), done.ran.count("infer")) == (1, 6)
     assert done.predictions() == before

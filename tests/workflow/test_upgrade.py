@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
@@ -25,7 +26,7 @@ def old(project, monkeypatch):
     project.config = yaml.safe_load(Path("my.yaml").read_text())
     chunk = next(Path("results/predictions").glob("*/*"))
     project.libraries = json.loads(pq.read_metadata(chunk).metadata[b"mmices"])["libraries"]
-    monkeypatch.setattr(source.metadata, "version", lambda name: project.libraries.get(name, "0"))
+    monkeypatch.setattr(source, "metadata", SimpleNamespace(version=lambda name: project.libraries.get(name, "0")))
     source.library_versions.cache_clear()
     yield project
     source.library_versions.cache_clear()
