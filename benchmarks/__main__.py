@@ -11,6 +11,7 @@ SECTIONS = (
     "flamingo",
     "idefics",
     "smolvlm",
+    "many_shots",
     "selection",
     "features",
     "scoring",

@@ -8,6 +8,7 @@ import torch
 
 from mmices.engine import run
 from mmices.engine.planner import Tree, batches
+from mmices.engine.trunk import Trunk
 from mmices.picture import BLANK
 from mmices.prompts.prompt import Request
 from tests.goldens import golden, model_of, picture, runner_of, spec
@@ -116,11 +117,11 @@ def test_a_batch_that_runs_out_of_memory_is_split(monkeypatch):
     runner, asked, sizes, cache = golden("of4b"), family_of_prompts(0), [], run.Cache
     wanted = runner.tokens(asked)
 
-    def small_device(geometry, tree):
+    def small_device(geometry, tree, trunk):
         sizes.append(len(tree.rows))
         if len(tree.rows) > limit:
             raise torch.OutOfMemoryError
-        return cache(geometry, tree)
+        return cache(geometry, tree, trunk)
 
     monkeypatch.setattr(run, "Cache", small_device)
     limit = 3
@@ -142,7 +143,15 @@ def test_no_tensor_stays_behind_on_the_host(name, chat_models):
     asked = family_of_prompts(0)
     runner.engine.encode_images([image for request in asked for image in request.images])
     decoder = runner.model.network.decoder(torch.float32, torch.device("meta"))
-    batch = run.Batch(decoder, runner.prompter.encode(asked), runner.engine.images.__getitem__, 3)
+    trunk = Trunk(decoder.geometry)
+    trunk.reserve(9)
+    batch = run.Batch(
+        decoder,
+        runner.prompter.encode(asked),
+        runner.engine.images.__getitem__,
+        3,
+        trunk.up_to(0 if name == "of9b" else 7),
+    )
     batch.prefill()
     logits = batch.advance(np.array([0, 0, 5]), np.array([1, 2, 3]))
     assert (logits.device.type, len(logits)) == ("meta", 3)

@@ -1,14 +1,20 @@
 """Self-attention over the planner's rows. Sharing is a matter of masks: keys and values are never moved."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import starmap
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from mmices.engine.kernels import joined, partial_attention
 from mmices.engine.planner import Tree, aligned, rank_within
 from mmices.engine.sequence import Ints
+
+LONGEST_KEPT_MASK = 4608  # of a row; those of the paper's models, whose context is 2,048, are shorter
 
 
 @dataclass(frozen=True)
@@ -33,37 +39,62 @@ class Lookup:
         self._grid = grid
         self._homes = homes
         self._group = geometry.heads // geometry.key_heads
-        self._blocks: list[tuple[slice, Tensor]] = []
+        self._blocks: list[tuple[slice, Callable[[], Tensor]]] = []
 
-    def allow(self, places: slice, visible: Tensor, depths: Tensor, key_depths: Tensor) -> None:
-        """`visible` is [rows, places, keys]; the depths, [rows, places] and [rows, keys], are positions for ALiBi."""
-        geometry = self._geometry
+    def allow(self, places: slice, visible: Callable[[], Tensor], depths: Tensor, key_depths: Tensor) -> None:
+        """`visible` gives [rows, places, keys]; the depths, [rows, places] and [rows, keys], are positions for ALiBi.
+
+        The masks of a long row together grow with the square of its length, so each layer makes them anew.
+        """
+        bias = partial(self._bias, self._geometry, visible, depths, key_depths)
+        self._blocks.append((places, bias if self._grid.shape[1] > LONGEST_KEPT_MASK else cache(bias)))
+
+    @staticmethod
+    def _bias(geometry: Geometry, make_visible: Callable[[], Tensor], depths: Tensor, key_depths: Tensor) -> Tensor:
+        visible = make_visible()
+        group = geometry.heads // geometry.key_heads
         if geometry.slopes is None:
             bias = torch.zeros(visible.shape, dtype=geometry.dtype, device=geometry.device)[:, None]
         else:  # relative to the query, where few bits suffice for the keys that matter
             distance = (key_depths[:, None, :] - depths[:, :, None]).float()
             bias = (geometry.slopes[:, None, None] * distance[:, None]).to(geometry.dtype)
         bias.masked_fill_(~visible[:, None], -torch.inf)
-        self._blocks.append((places, bias.repeat_interleave(self._group, dim=2) if self._group > 1 else bias))
+        return bias.repeat_interleave(group, dim=2) if group > 1 else bias
 
     def _spread(self, queries: Tensor, places: slice) -> Tensor:
         """To [rows, key heads, places * group, width]: heads that share keys become further queries."""
         return queries[self._grid[:, places]].unflatten(2, (-1, self._group)).transpose(1, 2).flatten(2, 3)
 
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """[tokens, heads, width] and a cache of [rows, key heads, slots, width] to [tokens, heads * width]."""
-        result = queries.new_empty(*self._grid.shape, self._geometry.key_heads, self._group, queries.shape[-1])
-        for places, bias in self._blocks:
+    def _pack(self, blocks: list[Tensor]) -> Tensor:
+        """The reverse, for all blocks, to [tokens, key heads, group, ...]."""
+        grid = torch.cat([block.unflatten(2, (-1, self._group)).transpose(1, 2) for block in blocks], dim=1)
+        return grid.flatten(0, 1).index_select(0, self._homes)
+
+    def _inputs(self, queries: Tensor, keys: Tensor, values: Tensor) -> Iterator[tuple[Tensor, ...]]:
+        for places, make_bias in self._blocks:
+            bias = make_bias()
             seen = bias.shape[-1]
-            mixed = scaled_dot_product_attention(
-                self._spread(queries, places), keys[:, :, :seen], values[:, :, :seen], bias
-            )
-            result[:, places] = mixed.unflatten(2, (-1, self._group)).transpose(1, 2)
-        return result.flatten(2).flatten(0, 1).index_select(0, self._homes)
+            yield self._spread(queries, places), keys[:, :, :seen], values[:, :, :seen], bias
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, trunk: Tensor | None = None) -> Tensor:
+        """[tokens, heads, width] and a cache of [rows, key heads, slots, width] to [tokens, heads * width].
+
+        `trunk` is [keys or values, key heads, length, width], all of which every token sees too.
+        """
+        blocks = self._inputs(queries, keys, values)
+        if trunk is None:
+            return self._pack(list(starmap(scaled_dot_product_attention, blocks))).flatten(1)
+        mixed, log_sums = zip(*starmap(partial_attention, blocks), strict=True)
+        in_rows = self._pack(list(mixed)), self._pack(list(log_sums))
+        together = queries.unflatten(1, (-1, self._group)).transpose(0, 1).flatten(1, 2)[None]
+        found = partial_attention(together, trunk[:1], trunk[1:])
+        of_trunk, log_sum = (part[0].unflatten(1, (-1, self._group)).transpose(0, 1) for part in found)
+        return joined(in_rows, (of_trunk, log_sum)).flatten(1)
 
     def weights(self, queries: Tensor, keys: Tensor) -> Tensor:
         """The attention weights [tokens, keys], as the mean over heads."""
-        [(places, bias)] = self._blocks
+        [(places, make_bias)] = self._blocks
+        bias = make_bias()
         scores = self._spread(queries, places).float() @ keys[:, :, : bias.shape[-1]].float().mT
         weights = (scores * queries.shape[-1] ** -0.5 + bias).softmax(-1)
         return weights.unflatten(2, (-1, self._group)).mean(dim=(1, 3)).flatten(0, 1)[self._homes]
@@ -72,7 +103,8 @@ class Lookup:
 class Cache:
     """The keys and values of one batch, and which of them each live beam descends from."""
 
-    def __init__(self, geometry: Geometry, tree: Tree) -> None:
+    def __init__(self, geometry: Geometry, tree: Tree, trunk: Sequence[Tensor] = ()) -> None:
+        self.trunk = trunk  # per layer, of the tokens before the tree
         self._geometry = geometry
         self._tree = tree
         rows, self._used = tree.nodes.shape
@@ -110,7 +142,7 @@ class Cache:
         for start in range(0, width, block):
             stop = min(start + block, width)
             columns = torch.arange(start, stop, device=self._geometry.device)[None]
-            visible = _ancestors(columns, self._ends[:, :stop])
+            visible = partial(_ancestors, columns, self._ends[:, :stop])
             lookup.allow(slice(start, stop), visible, self._depths[:, start:stop], self._depths[:, :stop])
         return lookup
 
@@ -122,7 +154,8 @@ class Cache:
         beams = self._geometry.tensor(grid)
         seen = aligned(int(self._filled.max()))
         lookup = Lookup(self._geometry, beams, self._geometry.tensor(self._rows * grid.shape[1] + places))
-        lookup.allow(slice(None), self._visible[beams, :seen], self._beam_depths[beams], self._depths[:, :seen])
+        visible = self._visible[beams, :seen]
+        lookup.allow(slice(None), lambda: visible, self._beam_depths[beams], self._depths[:, :seen])
         return lookup
 
     def branch(self, parents: Ints) -> None:

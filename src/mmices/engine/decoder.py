@@ -66,7 +66,8 @@ class Decoder:
                 x = x[wanted]
                 queries = queries[wanted]
                 lookup = cache.tips()
-            x += block.output(lookup.attend(queries, *cache.layers[layer]))
+            keys, values = cache.layers[layer]
+            x += block.output(lookup.attend(queries, keys, values, cache.trunk[layer] if cache.trunk else None))
             add_in_pieces(x, block.mlp)
         return x, queries
 

@@ -7,6 +7,7 @@ one before. For the linear layers a batch is those tokens end to end, without pa
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -45,33 +46,48 @@ def _numbered(prompt: Tokens, numbers: dict[str, int]) -> Ints:
     return np.array([*(numbers[key] for key in prompt.image_keys), -1])
 
 
-def _common_prefix(first: Ints, second: Ints) -> int:
+def _nodes(prompts: Sequence[Tokens]) -> list[Ints]:
+    """One number for each pair of token and image, so that prompts compare as plain arrays."""
+    numbers = _image_numbers(prompts)
+    return [prompt.ids | (_numbered(prompt, numbers)[prompt.images] << 32) for prompt in prompts]
+
+
+def _equal_start(first: Ints, second: Ints) -> int:
     shorter = min(len(first), len(second))
     differences = np.flatnonzero(first[:shorter] != second[:shorter])
     return int(differences[0]) if len(differences) else shorter
 
 
+def common_prefix(first: Tokens, second: Tokens) -> int:
+    return _equal_start(*_nodes([first, second]))
+
+
+def depth_first(prompts: Sequence[Tokens]) -> tuple[list[int], Ints]:
+    """The prompts' order in the tree, and in that order each one's common prefix with the one before."""
+    nodes = _nodes(prompts)
+    order = sorted(range(len(prompts)), key=lambda index: nodes[index].tobytes())
+    shared = [_equal_start(nodes[before], nodes[after]) for before, after in pairwise(order)]
+    return order, np.array([0, *shared][: len(order)], np.int64)
+
+
 def _rows(prompts: Sequence[Tokens], beams: int) -> list[_Row]:
-    numbers = _image_numbers(prompts)
-    # One number for each pair of token and image, so that prompts compare as plain arrays.
-    nodes = [prompt.ids | (_numbered(prompt, numbers)[prompt.images] << 32) for prompt in prompts]
     rows: list[_Row] = []
-    previous = np.empty(0, np.int64)
-    for index in sorted(range(len(prompts)), key=lambda index: nodes[index].tobytes()):
-        current = nodes[index]
-        shared = _common_prefix(previous, current)
+    previous = 0  # the length of the prompt before
+    order, prefixes = depth_first(prompts)
+    for index, shared in zip(order, prefixes.tolist(), strict=True):
+        length = len(prompts[index])
         slots = beams * (prompts[index].max_new_tokens - 1)
-        is_mostly_shared = 2 * shared >= min(len(previous), len(current))
-        if rows and is_mostly_shared and rows[-1].has_room(len(current), shared, slots):
-            rows[-1].length += len(current) - shared
+        is_mostly_shared = 2 * shared >= min(previous, length)
+        if rows and is_mostly_shared and rows[-1].has_room(length, shared, slots):
+            rows[-1].length += length - shared
         else:
-            rows.append(_Row(length=len(current)))
+            rows.append(_Row(length=length))
         row = rows[-1]
-        row.longest = max(row.longest, len(current))
+        row.longest = max(row.longest, length)
         row.generated += slots
         row.prompts.append(index)
         row.shared.append(shared)
-        previous = current
+        previous = length
     return rows
 
 
@@ -144,7 +160,7 @@ class Tree:
 
                 ids.append(prompt.ids[shared:])
                 images.append(_numbered(prompt, numbers)[prompt.images[shared:]])
-                offsets.append(rank_within(prompt.images)[shared:])
+                offsets.append(_offsets(prompt)[shared:])
                 positions.append(prompt.positions[:, shared:])
                 homes.append(number * width + columns[shared:])
         # per node
@@ -154,6 +170,11 @@ class Tree:
         self.homes = np.concatenate(homes)  # its place in the flattened grid
         self.positions = np.concatenate(positions, axis=1)
         self.last_columns = np.array([self.columns[index][-1] for index in range(len(prompts))])
+
+
+def _offsets(prompt: Tokens) -> Ints:
+    ranks = rank_within(prompt.images)
+    return ranks if prompt.begun is None else ranks + np.append(prompt.begun, 0)[prompt.images]
 
 
 def rank_within(groups: Ints) -> Ints:

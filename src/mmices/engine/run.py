@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmices.engine.attention import Cache
+from mmices.engine.attention import LONGEST_KEPT_MASK, Cache
 from mmices.engine.beam import beam_search
 from mmices.engine.decoder import Decoder, Step
+from mmices.engine.kernels import can_join
 from mmices.engine.planner import Tree, batches
 from mmices.engine.sequence import Decoding, Generation, Ints, Tokens
+from mmices.engine.trunk import Group, Trunk, groups
 from mmices.hardware import ahead, free_memory, split_on_out_of_memory
 
 Features = Callable[[str], Tensor]  # an image's key to its features
@@ -21,8 +23,11 @@ Result = TypeVar("Result")
 class Batch:
     """Prompts that run together. Making one does the host's share of the work; `prefill` starts the device's."""
 
-    def __init__(self, decoder: Decoder, prompts: Sequence[Tokens], features: Features, beams: int) -> None:
+    def __init__(
+        self, decoder: Decoder, prompts: Sequence[Tokens], features: Features, beams: int, trunk: Sequence[Tensor] = ()
+    ) -> None:
         self.decoder = decoder
+        self._trunk = trunk
         self.prompts = prompts
         self.tree = Tree(prompts, beams)
         self._features = [features(key) for key in self.tree.image_keys]
@@ -31,7 +36,7 @@ class Batch:
         """The last layer's hidden states and queries at each prompt's last token."""
         tree = self.tree
         tensor = self.decoder.geometry.tensor
-        self.cache = Cache(self.decoder.geometry, tree)
+        self.cache = Cache(self.decoder.geometry, tree, self._trunk)
         self._images = tree.next_images
         self._positions = tree.next_positions
         self._memory: dict[int, object] = {}
@@ -69,13 +74,18 @@ def token_budget(decoder: Decoder, longest: int) -> int:
     """Cache slots per batch: what fits in free memory, and no more than pays."""
     geometry = decoder.geometry
     cached = 2 * geometry.layers * geometry.key_heads * geometry.head_width
-    masks = longest * (geometry.heads if geometry.slopes is not None else geometry.heads // geometry.key_heads)
+    masks = min(longest, LONGEST_KEPT_MASK) * (
+        geometry.heads if geometry.slopes is not None else geometry.heads // geometry.key_heads
+    )
     per_slot = (cached + masks + 24 * geometry.heads * geometry.head_width) * geometry.dtype.itemsize
-    fits = int(0.6 * free_memory(geometry.device)) // per_slot
-    if geometry.device.type == "cuda":
-        return min(fits, 1 << 16)
+    return min(int(0.6 * free_memory(geometry.device)) // per_slot, _most_slots(decoder))
+
+
+def _most_slots(decoder: Decoder) -> int:
+    if decoder.geometry.device.type == "cuda":
+        return 1 << 16
     # On a processor a batch must also end within a minute or so, since a killed job loses it.
-    return min(fits, 1 << 14, int(5e12) // decoder.parameters)
+    return min(1 << 14, int(5e12) // decoder.parameters)
 
 
 def run_batches(
@@ -85,11 +95,12 @@ def run_batches(
     beams: int,
     work: Callable[[Batch], list[Result]],
     budget: int | None = None,
+    trunk: Sequence[Tensor] = (),
 ) -> Iterator[list[tuple[int, Result]]]:
     """Per batch, each prompt's position and result. The next batch is laid out while this one runs."""
 
     def prepare(indices: list[int]) -> tuple[list[int], Batch]:
-        return indices, Batch(decoder, [prompts[index] for index in indices], features, beams)
+        return indices, Batch(decoder, [prompts[index] for index in indices], features, beams, trunk)
 
     def attempt(indices: list[int]) -> list[Result]:
         part = whole if len(indices) == len(whole.prompts) else prepare(indices)[1]
@@ -110,14 +121,46 @@ def in_order(finished: Iterable[list[tuple[int, Result]]]) -> list[Result]:
     return [found[index] for index in range(len(found))]
 
 
+@torch.inference_mode()
+def _grow(trunk: Trunk, decoder: Decoder, prompt: Tokens, length: int, features: Features) -> None:
+    """Compute what it lacks of the prompt's first tokens, a piece at a time."""
+    piece = 4096 if decoder.geometry.device.type == "cuda" else 1024
+    for start in range(trunk.known(prompt), length, piece):
+        stop = min(start + piece, length)
+        batch = Batch(decoder, [prompt.cut(start, stop)], features, 1, trunk.up_to(start))
+        batch.prefill()
+        trunk.write(prompt, start, stop, batch.cache.layers)
+
+
 def generate(
-    decoder: Decoder, prompts: Sequence[Tokens], features: Features, decoding: Decoding, budget: int | None = None
+    decoder: Decoder,
+    prompts: Sequence[Tokens],
+    features: Features,
+    decoding: Decoding,
+    budget: int | None = None,
+    trunk: Trunk | None = None,
 ) -> Iterator[list[tuple[int, Generation]]]:
+    """`trunk` is that of the call before."""
+
     def search(batch: Batch) -> list[Generation]:
         limits = np.array([prompt.max_new_tokens for prompt in batch.prompts])
         return beam_search(decoder.head(batch.prefill()[0]), batch.advance, limits, decoding)
 
-    return run_batches(decoder, prompts, features, decoding.beams, search, budget)
+    geometry = decoder.geometry
+    trunk = trunk or Trunk(geometry)
+    planned = groups(prompts, budget or _most_slots(decoder)) if geometry.slopes is None else []
+    longest = max((group.trunk for group in planned), default=0)
+    if longest and can_join(geometry.head_width, geometry.dtype, geometry.device):
+        trunk.reserve(longest)
+    else:
+        trunk.clear()
+        planned = [Group(0, list(range(len(prompts))))]
+    for length, indices in planned:
+        rests = [prompts[index].cut(length) if length else prompts[index] for index in indices]
+        if length:
+            _grow(trunk, decoder, prompts[indices[0]], length, features)
+        for batch in run_batches(decoder, rests, features, decoding.beams, search, budget, trunk.up_to(length)):
+            yield [(indices[place], generation) for place, generation in batch]
 
 
 def last_states(decoder: Decoder, prompts: Sequence[Tokens], features: Features) -> list[tuple[Tensor, Tensor]]:

@@ -12,6 +12,7 @@ from mmices.backends.engines.image_cache import ImageCache
 from mmices.engine.decoder import Decoder
 from mmices.engine.run import Features, generate
 from mmices.engine.sequence import Decoding, Tokens
+from mmices.engine.trunk import Trunk
 from mmices.hardware import ahead, split_on_out_of_memory
 from mmices.models.networks.network import ImageEncoder
 from mmices.picture import Picture
@@ -30,6 +31,10 @@ class FastEngine(Engine):
     @cached_property
     def decoder(self) -> Decoder:
         return self.model.network.decoder(self.dtype, self.device)
+
+    @cached_property
+    def _trunk(self) -> Trunk:
+        return Trunk(self.decoder.geometry)
 
     @cached_property
     def _encoder(self) -> ImageEncoder:
@@ -83,5 +88,6 @@ class FastEngine(Engine):
         self.encode_images([picture for request in requests for picture in request.images])
         for part in self._parts(requests):
             features = self.features([requests[index] for index in part])
-            for batch in generate(self.decoder, [tokens[index] for index in part], features, decoding):
+            prompts = [tokens[index] for index in part]
+            for batch in generate(self.decoder, prompts, features, decoding, trunk=self._trunk):
                 yield [(part[place], generation) for place, generation in batch]
