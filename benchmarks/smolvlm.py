@@ -22,7 +22,8 @@ NAME = "smolvlm-256m"
 
 def run(options: Namespace) -> None:
     grid = {"methods": ["random", "rices", "mmices"], "shots": [2, 4, 8], "k": [50]}
-    write_config(options, {NAME: {"dtype": options.dtype}}, **grid, encoders={"image": "ViT-B-32-quickgelu/openai"})
+    decoding_options = {"dtype": options.dtype, "beams": 3, "max_new_tokens": {"vqa": 5}}  # as in the paper
+    write_config(options, {NAME: decoding_options}, **grid, encoders={"image": "ViT-B-32-quickgelu/openai"})
     cold, _ = run_bench()
     for folder in ("predictions", "generations", "scores", "work/batches"):
         shutil.rmtree(f"results/{folder}")

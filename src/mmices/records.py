@@ -66,7 +66,7 @@ class Record:
         """The value, with a list that a CSV cell spells as JSON or Python parsed."""
         value = self.fields.get(column)
         if self.is_flat and isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] == "[]":
-            return self._parse_list(column, value.strip())
+            return self._parse_list(column, value.strip().replace("\xa0", " "))
         return value
 
     def path(self, text: str) -> str:

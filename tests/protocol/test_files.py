@@ -17,6 +17,7 @@ from mmices.datasets.layouts import read_dataset
 from mmices.errors import InputError
 from mmices.images import read_image
 from mmices.options.datasets import RowFiles
+from mmices.records import read_records
 from tests.project import write_lines
 
 ROW = {"id": "1", "image": "a.png", "question": "Why?"}
@@ -129,3 +130,8 @@ def test_a_line_of_3_gb_under_a_cap_of_2(name, start):
     )
     assert done.stderr.startswith(f"Error: {name}")
     assert done.stderr.count("\n") == 1
+
+
+def test_a_list_in_a_csv_cell_may_have_no_break_spaces():
+    Path("rows.csv").write_text('id,answers\n1,"[""a\xa0b"",\xa0""c""]"\n', encoding="utf-8")
+    assert read_records(Path("rows.csv"), ["answers"])[0].texts("answers") == ["a b", "c"]
