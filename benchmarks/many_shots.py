@@ -15,6 +15,7 @@ from mmices.engine.decoder import Decoder
 from mmices.engine.planner import depth_first
 from mmices.engine.run import generate, in_order
 from mmices.engine.sequence import Decoding, Tokens
+from mmices.hardware import ready
 
 EXAMPLE_TOKENS = 280
 _GPU_BUDGET = 1 << 16
@@ -70,7 +71,7 @@ def _count(shots: int, queries: int = 1000) -> None:
 
 
 def one_prompt(length: int) -> None:
-    _generate([_text(np.arange(length) % 1000)], nn.Embedding(1000, 32))
+    _generate([_text(np.arange(length) % 1000)], ready(nn.Embedding(1000, 32), torch.device("cpu")))
 
 
 def run(options: Namespace) -> None:

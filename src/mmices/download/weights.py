@@ -77,9 +77,7 @@ def _repository(location: str, kind: Kind) -> tuple[str, str | None]:
 
 
 def is_cached(location: str, kind: Kind) -> bool:
-    """Whether the hub's cache has large files of it. An open_clip name would cost an import of torch to look up."""
-    if kind == "clip":
-        return False
+    """Whether the hub's cache has large files of it. Looking up an open_clip name imports torch."""
     snapshots = hub_cache() / f"models--{_repository(location, kind)[0].replace('/', '--')}" / "snapshots"
     return any(file.suffix in _LARGE_SUFFIXES and file.exists() for file in snapshots.glob("*/*"))
 
@@ -89,7 +87,7 @@ def ask_hub(location: str, kind: Kind) -> int:
     from huggingface_hub import get_hf_file_metadata, hf_hub_url, model_info
 
     repository, revision = _repository(location, kind)
-    if not repository or is_cached(repository, "folder"):
+    if not repository or is_cached(location, kind):
         return 0
     with _asking_the_hub(location):
         files = model_info(repository, revision=revision, files_metadata=True, timeout=15).siblings or []

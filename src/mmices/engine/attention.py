@@ -66,12 +66,13 @@ class Lookup:
         return queries[self._grid[:, places]].unflatten(2, (-1, self._group)).transpose(1, 2).flatten(2, 3)
 
     def _pack(self, blocks: list[Tensor]) -> Tensor:
-        """The reverse, for all blocks, to [tokens, key heads, group, ...]."""
-        grid = torch.cat([block.unflatten(2, (-1, self._group)).transpose(1, 2) for block in blocks], dim=1)
+        """The reverse, for all blocks from the last to the first, to [tokens, key heads, group, ...]."""
+        grid = torch.cat([block.unflatten(2, (-1, self._group)).transpose(1, 2) for block in blocks[::-1]], dim=1)
         return grid.flatten(0, 1).index_select(0, self._homes)
 
     def _inputs(self, queries: Tensor, keys: Tensor, values: Tensor) -> Iterator[tuple[Tensor, ...]]:
-        for places, make_bias in self._blocks:
+        """Last block first: its mask is the largest, so the others fit into the memory that it frees."""
+        for places, make_bias in reversed(self._blocks):
             bias = make_bias()
             seen = bias.shape[-1]
             yield self._spread(queries, places), keys[:, :, :seen], values[:, :, :seen], bias

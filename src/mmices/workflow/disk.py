@@ -13,7 +13,7 @@ from mmices.cells import Cell, View
 from mmices.datasets.layouts import read_dataset
 from mmices.devices import processor_has_bfloat16, visible_gpus
 from mmices.download.archives import archive_path
-from mmices.download.weights import hub_cache, is_cached, is_local
+from mmices.download.weights import Kind, hub_cache, is_cached, is_local
 from mmices.errors import InputError
 from mmices.files import RESULTS
 from mmices.models.family import family_of
@@ -68,6 +68,17 @@ def shortages(needs: list[Need]) -> Iterator[str]:
             yield f"The run needs {parts}, where {gigabytes(free)} are free. Free some space, or {remedies}."
 
 
+def weights_to_fetch(plan: Plan) -> list[tuple[str, Kind]]:
+    """An open_clip name takes seconds to look up, so it counts as missing unless the disk is nearly full."""
+    is_roomy = free_bytes(hub_cache()) > 20e9
+    from_hub = [(location, kind) for location, kind in plan.missing_weights if not is_local(location)]
+    return [
+        (location, kind)
+        for location, kind in from_hub
+        if (kind == "clip" and is_roomy) or not is_cached(location, kind)
+    ]
+
+
 def download_needs(plan: Plan, hub_sizes: Mapping[str, int] | None = None) -> list[Need]:
     """`hub_sizes` has what the hub says of weights that the config does not list."""
     downloads = plan.config.downloads
@@ -78,8 +89,7 @@ def download_needs(plan: Plan, hub_sizes: Mapping[str, int] | None = None) -> li
     )
     weights = sum(
         sizes.stored_bytes(plan.paths, location, kind) or (hub_sizes or {}).get(location, 0)
-        for location, kind in plan.missing_weights
-        if not is_local(location) and not is_cached(location, kind)
+        for location, kind in weights_to_fetch(plan)
     )
     return [
         Need("data", downloads.folder, archives + single_images(plan) * _PHOTOGRAPH_BYTES, "set downloads.folder"),

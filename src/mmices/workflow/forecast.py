@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from mmices.backends.backend import backend_for
-from mmices.download.weights import is_cached, is_local
 from mmices.files import files_under
 from mmices.results import IMAGE_CACHE
 from mmices.workflow import disk, estimates, sizes
@@ -53,7 +52,7 @@ def _cells_line(plan: Plan) -> str:
 
 def _downloads_line(plan: Plan) -> str:
     archive_bytes = sum(plan.config.downloads.archives[name].megabytes for name in plan.missing_archives) * 1e6
-    hub = [one for one in plan.missing_weights if not is_local(one[0]) and not is_cached(*one)]
+    hub = disk.weights_to_fetch(plan)
     unsized = [location for location, kind in hub if sizes.stored_bytes(plan.paths, location, kind) is None]
     return (
         f"{len(plan.missing_archives)} archives ({gigabytes(archive_bytes)}), {disk.single_images(plan):,} single "

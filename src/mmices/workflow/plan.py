@@ -151,7 +151,8 @@ class Plan:
         """On a cluster, once for each choice of nodes, build of torch and set of folders."""
         own = [RESULTS]
         own += [self.config.downloads.folder] if any(self.paths.source(view).archives for view in self.views) else []
-        own += [hub_cache()] if any(not is_local(location) for location, _ in self.weights) else []
+        # The hub's client complains of files that it does not know, except in this folder.
+        own += [hub_cache() / ".locks"] if any(not is_local(location) for location, _ in self.weights) else []
         others = [Path(location) for location, _ in self.weights if is_local(location)]
         others += filter(None, (getattr(self.paths.source(view).dataset, "images", None) for view in self.views))
         others += [environment_folder(one).parent for model in self.models for one in self.requirements(model)]

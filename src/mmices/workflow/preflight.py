@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from mmices.download.archives import archive_path, archive_url
-from mmices.download.weights import ask_hub, is_cached, is_local
+from mmices.download.weights import ask_hub
 from mmices.errors import InputError
 from mmices.metrics.metrics import METRICS, Metric
 from mmices.targets.declaration import task_of
@@ -26,11 +26,7 @@ def cluster_problems(plan: Plan, executor: Any, jobs: Sequence[Any]) -> list[str
     ]
     with ThreadPoolExecutor(32) as pool:
         of_archives = [pool.submit(_archive_problem, plan, name) for name in dict.fromkeys(archives)]
-        of_weights = {
-            location: pool.submit(ask_hub, location, kind)
-            for location, kind in plan.missing_weights
-            if not is_local(location) and not is_cached(location, kind)
-        }
+        of_weights = {location: pool.submit(ask_hub, location, kind) for location, kind in disk.weights_to_fetch(plan)}
         problems = [*_slurm_problems(executor, jobs), *_missing_programs(plan)]
         problems += filter(None, (answer.result() for answer in of_archives))
     hub_sizes = {}
