@@ -20,7 +20,7 @@ STAND_INS = {
 
 
 def write_archives(folder):
-    """Under the published names, with the published layout inside. Returns their checksums."""
+    """Under the published names, with the published layout inside. Returns their entries for the config."""
     samples = outside_data("samples")
     coco, gqa = samples / "coco", samples / "gqa"
     contents = {
@@ -45,7 +45,8 @@ def write_archives(folder):
             for file in files:
                 archive.write(file, file.relative_to(root))
     assert contents.keys() <= load_config().downloads.archives.keys()
-    return {name: {"sha256": hashlib.sha256((folder / name).read_bytes()).hexdigest()} for name in contents}
+    checksums = {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in contents}
+    return {name: {"sha256": checksum, "megabytes": 10} for name, checksum in checksums.items()}
 
 
 def write_config(folder: Path, mirror, checksums, text_encoder):

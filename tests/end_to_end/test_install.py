@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster import output, slurm
+from tests.cluster import QUICK_POLLING, jobs, slurm
 from tests.needs import ROOT
 from tests.project import table
 
@@ -49,20 +49,10 @@ def test_the_quickstart_with_real_weights(installed, monkeypatch):
     assert "Nothing to be done" in run(installed, "run", "quickstart").stderr
 
 
-def test_the_slurm_profile(installed, project):
-    project.config["slurm"] = {"job_minutes": 2e-4}  # which makes two shards
+def test_the_slurm_profile(installed, project, monkeypatch):
+    monkeypatch.setenv("MMICES_DEVICE", "cpu")
     project.save()
     with slurm():
-        run(
-            installed,
-            "run",
-            "try",
-            "--profile",
-            "slurm",
-            "--configfile",
-            "my.yaml",
-            "--seconds-between-status-checks",
-            "1",
-        )
-        assert output("squeue", "--noheader", "--states=all", "--format=%T").split() == ["COMPLETED"] * 3
+        run(installed, "run", "try", "--profile", "slurm", "--configfile", "my.yaml", *QUICK_POLLING)
+        assert jobs("%T") == ["COMPLETED"] * 2
     assert len(table()) == 1

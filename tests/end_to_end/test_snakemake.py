@@ -43,7 +43,9 @@ def test_a_misspelt_target_or_key_and_a_failed_job_each_end_in_one_message(proje
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_a_stopped_run_resumes_with_the_same_command(project, number):
     project.experiment.update(shots=[16], seeds=list(range(4)))
-    project.config["slurm"] = {"job_minutes": 1e-4}
+    project.config["models"]["tiny"]["billions"] = 8
+    project.config["slurm"] = {"job_minutes": 3e-3}
+    assert len(project.plan().batches[0].shards) > 1
     project.save()
     command = [executable("mmices"), "run", "try", "--configfile", "my.yaml"]
     with subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL) as run:

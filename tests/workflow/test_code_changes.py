@@ -141,9 +141,11 @@ def test_adopt_keeps_the_answers_through_one_change_after_another(done, edit, ca
 def test_adopt_refuses_answers_that_the_edit_changes(done, edit, monkeypatch, change, message):
     generate = fast.generate
     edit("engine/beam.py")
-    monkeypatch.setattr(
-        fast, "generate", lambda *given: ([(index, change(one)) for index, one in batch] for batch in generate(*given))
-    )
+
+    def changed(*given, **options):
+        return ([(index, change(one)) for index, one in batch] for batch in generate(*given, **options))
+
+    monkeypatch.setattr(fast, "generate", changed)
     with pytest.raises(InputError, match=message):
         done.run("adopt", "try")
     assert done.computed_by() == 12

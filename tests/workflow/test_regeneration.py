@@ -183,7 +183,7 @@ def test_a_shard_with_a_duplicate_or_missing_query_is_refused(project, monkeypat
 def test_an_interrupted_job_resumes(project, monkeypatch):
     generate = fast.generate
 
-    def interrupted(*arguments):
+    def interrupted(*arguments, trunk):
         batches = generate(*arguments, budget=1)
         yield next(batches)
         yield next(batches)

@@ -67,7 +67,10 @@ def test_the_whole_paper_is_at_most_200_cluster_jobs_that_all_wait_for_the_check
     checks = {job for job, rule in rules.items() if rule == "read_dataset" or rule.startswith("check_")}
     assert 50 < len(gpu) <= 200
     assert len(checks) == 4 + 4 + 4 + 7
-    assert all(checks <= earlier(job) for job in gpu)
+    of_models = {job for job in checks if rules[job] == "check_model"}
+    for job in gpu:
+        assert checks - of_models <= earlier(job)
+        assert len(of_models & earlier(job)) == (rules[job] != "extract_features")
     assert f"Jobs       {len(gpu)} on a GPU" in forecast(project.plan("all"))
     assert not Path("results").exists()
 
