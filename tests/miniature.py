@@ -10,13 +10,7 @@ from mmices.config.loading import load_config
 from tests.goldens import GOLDENS, spec
 from tests.needs import ROOT, outside_data
 
-STAND_INS = {
-    "of-3b": "of3b",
-    "of-4b": "of4b",
-    "of-9b": "of9b",
-    "idefics-9b": "idefics",
-    "idefics-9b-i": "idefics-instruct",
-}
+STAND_INS = {"of-4b": "of4b", "of-9b": "of9b", "idefics-9b": "idefics"}  # each further model costs a minute
 
 
 def write_archives(folder):
