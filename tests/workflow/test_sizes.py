@@ -50,6 +50,17 @@ def test_downloads_that_do_not_fit_are_refused_before_they_start(project, monkey
     assert not project.ran
 
 
+def test_java_is_asked_for_before_a_download_unless_the_run_stops_short_of_scoring(project, monkeypatch):
+    which = shutil.which
+    monkeypatch.setattr(shutil, "which", lambda name: None if name == "java" else which(name))
+    monkeypatch.setattr(disk, "free_bytes", lambda folder: 1e12)
+    project.experiment["datasets"] = ["coco"]
+    project.config["downloads"] = {"mirror": "http://127.0.0.1:9"}
+    with pytest.raises(InputError, match=r"nothing was started.*\n.*needs `java`"):
+        project.run()
+    assert project.run(options=["--until", "check_model"]) == {"download_weights", "check_model"}
+
+
 @pytest.mark.parametrize("bound", ["setting", "disk", "quota"])
 def test_an_image_cache_that_does_not_fit_is_bounded_and_gives_the_same_answers(project, monkeypatch, bound):
     project.run()

@@ -14,20 +14,18 @@ from mmices.workflow import disk, slurm
 from mmices.workflow.plan import Plan
 
 
-def local_problems(plan: Plan) -> list[str]:
-    return [*_missing_programs(plan), *disk.shortages(disk.download_needs(plan))]
+def local_problems(plan: Plan, jobs: Sequence[Any]) -> list[str]:
+    """`jobs` are all that Snakemake will run."""
+    return [*_missing_programs(_metrics(plan, jobs)), *disk.shortages(disk.download_needs(plan))]
 
 
 def cluster_problems(plan: Plan, executor: Any, jobs: Sequence[Any]) -> list[str]:
-    """`jobs` are those that Snakemake will submit."""
-    archives = [
-        *plan.missing_archives,
-        *(name for one in _metrics(plan) for name in one.archives(plan.config.downloads)),
-    ]
+    metrics = _metrics(plan, jobs)
+    archives = [*plan.missing_archives, *(name for one in metrics for name in one.archives(plan.config.downloads))]
     with ThreadPoolExecutor(32) as pool:
         of_archives = [pool.submit(_archive_problem, plan, name) for name in dict.fromkeys(archives)]
         of_weights = {location: pool.submit(ask_hub, location, kind) for location, kind in disk.weights_to_fetch(plan)}
-        problems = [*_slurm_problems(executor, jobs), *_missing_programs(plan)]
+        problems = [*_slurm_problems(executor, [job for job in jobs if not job.is_local]), *_missing_programs(metrics)]
         problems += filter(None, (answer.result() for answer in of_archives))
     hub_sizes = {}
     for location, answer in of_weights.items():
@@ -55,8 +53,10 @@ def _slurm_problems(executor: Any, jobs: Sequence[Any]) -> Iterator[str]:
         yield "squeue fails, so no job's end would be noticed. Start the run on a host where it works."
 
 
-def _metrics(plan: Plan) -> list[Metric]:
+def _metrics(plan: Plan, jobs: Sequence[Any]) -> list[Metric]:
     """Of the datasets whose own check of the metric would come only after a download."""
+    if not any(job.name == "check_metric" for job in jobs):  # as with --until
+        return []
     names = []
     for view in {cell.view for cell in plan.unscored}:
         source = plan.paths.source(view)
@@ -65,8 +65,8 @@ def _metrics(plan: Plan) -> list[Metric]:
     return [METRICS[name] for name in sorted(set(names))]
 
 
-def _missing_programs(plan: Plan) -> Iterator[str]:
-    for metric in _metrics(plan):
+def _missing_programs(metrics: list[Metric]) -> Iterator[str]:
+    for metric in metrics:
         for program, remedy in metric.programs.items():
             if not shutil.which(program):
                 yield f"The metric {metric.name} needs `{program}`, which is not on the PATH. {remedy}"

@@ -121,12 +121,12 @@ class Session:
 
     def _check_beforehand(self) -> None:
         executor = self._workflow.scheduler._executor
+        jobs = list(self._workflow.dag.needrun_jobs())
         if type(executor).__module__ == "snakemake_executor_plugin_slurm":
             self._watcher = Watcher(executor)
-            submitted = [job for job in self._workflow.dag.needrun_jobs() if not job.is_local]
-            problems = cluster_problems(self.plan, executor, submitted)
+            problems = cluster_problems(self.plan, executor, jobs)
         else:
-            problems = local_problems(self.plan)
+            problems = local_problems(self.plan, jobs)
         if problems:
             self._lock.release()
             raise InputError(f"nothing was started, because:{listing([f'- {problem}' for problem in problems], 50)}")
