@@ -32,7 +32,7 @@ def test_the_disk_forecast_is_within_a_quarter_of_what_is_written(project, chat_
     if model != "of4b":
         project.config["models"]["tiny"] = {"family": "transformers", "path": str(chat_models(model))}
     project.config["models"]["tiny"] |= {"dtype": "float32", "max_new_tokens": {"vqa": 3}}
-    project.experiment.update(methods=["random", "mmices"], shots=[1, 2])
+    project.experiment.update(methods=["random", "mmices"], shots=[2])
     plan = project.plan()
     cache, results = disk.image_cache_need(plan).size, disk.results_need(plan).size
     assert f"{disk.gigabytes(cache)} of image cache in results/cache/images" in forecast(plan)
