@@ -53,6 +53,11 @@ def host_lock(resource: object, blocking: bool = True) -> Iterator[None]:
         yield
 
 
+def nearest_existing(folder: Path) -> Path:
+    """The folder, or else the parent on whose file system it would be made."""
+    return next(one for one in (folder.absolute(), *folder.absolute().parents) if one.exists())
+
+
 def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:
     with atomic(path) as partial:
         partial.write_text(text, encoding=encoding, newline="")

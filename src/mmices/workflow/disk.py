@@ -15,7 +15,7 @@ from mmices.devices import processor_has_bfloat16, visible_gpus
 from mmices.download.archives import archive_path
 from mmices.download.weights import Kind, hub_cache, is_cached, is_local
 from mmices.errors import InputError
-from mmices.files import RESULTS
+from mmices.files import RESULTS, nearest_existing
 from mmices.models.family import family_of
 from mmices.options.datasets import RowFiles
 from mmices.results import IMAGE_CACHE
@@ -46,12 +46,8 @@ def gigabytes(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:,.1f} MB"
 
 
-def _existing(folder: Path) -> Path:
-    return next(one for one in (folder.absolute(), *folder.absolute().parents) if one.exists())
-
-
 def free_bytes(folder: Path) -> int:
-    return shutil.disk_usage(_existing(folder)).free
+    return shutil.disk_usage(nearest_existing(folder)).free
 
 
 def shortages(needs: list[Need]) -> Iterator[str]:
@@ -59,7 +55,7 @@ def shortages(needs: list[Need]) -> Iterator[str]:
     by_system: dict[int, list[Need]] = {}
     for need in needs:
         if need.remedy and need.size:
-            by_system.setdefault(_existing(need.folder).stat().st_dev, []).append(need)
+            by_system.setdefault(nearest_existing(need.folder).stat().st_dev, []).append(need)
     for together in by_system.values():
         free = free_bytes(together[0].folder)
         if sum(need.size for need in together) > free:

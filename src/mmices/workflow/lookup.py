@@ -9,7 +9,6 @@ from typing import Any
 from mmices.cells import Cell, View
 from mmices.files import WORK
 from mmices.inference.batch import DatasetPrompts
-from mmices.models.family import family_of
 from mmices.results import REPORT
 from mmices.source import Code
 from mmices.workflow.batches import PlannedBatch, grouped, prompt_sets
@@ -136,8 +135,7 @@ class Lookup:
     # Inference
 
     def model_weights(self, wildcards: Wildcards) -> list[Any]:
-        options = self.model_options(wildcards)
-        files = [self._paths.weights(*location) for location in family_of(options).locations(options).values()]
+        files = [self._paths.weights(*location) for location in self._paths.locations(wildcards.model)]
         checked = self._paths.model(wildcards.model)
         return self._prerequisites(files, checked.exists() and checked not in self.plan.renewed)
 

@@ -86,6 +86,11 @@ class Paths:
         fingerprint = self.fingerprint((location, kind), self.pin(location, kind))
         return WORK / "weights" / f"{_slug(location)}.{fingerprint}.json"
 
+    def locations(self, model: str) -> list[tuple[str, Kind]]:
+        """Of a model's weights, in its family's order."""
+        options = self.config.models[model]
+        return list(family_of(options).locations(options).values())
+
     def encoder(self, cell: Cell, modality: Modality) -> tuple[str, Kind]:
         return encoders_of(cell)[modality], "clip" if modality == "image" else "folder"
 
@@ -168,7 +173,7 @@ class Paths:
     @_remembered
     def model(self, name: str) -> Path:
         options = self.config.models[name]
-        weights = [self.weights(*location) for location in family_of(options).locations(options).values()]
+        weights = [self.weights(*location) for location in self.locations(name)]
         settings = options.model_dump(exclude={"billions", "zero_shot_demonstrations"})
         fingerprint = self.fingerprint(name, self.code.inference(name).digest, name, settings, weights)
         return WORK / "models" / f"{name}.{fingerprint}.json"

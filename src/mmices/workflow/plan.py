@@ -13,7 +13,6 @@ from mmices.datasets.scenes import are_drawn
 from mmices.download.archives import is_unpacked
 from mmices.download.weights import Kind, hub_cache, is_local, pinned_weights
 from mmices.files import RESULTS, WORK
-from mmices.models.family import family_of
 from mmices.reporting.stage import Drawing
 from mmices.reporting.target_results import TargetResults
 from mmices.source import library_versions
@@ -84,10 +83,6 @@ class Plan:
         files = self.paths.all_features(self.missing_features[features])
         return next(name for name, file in files.items() if file == features).partition("_")[0]
 
-    def _weights_of(self, model: str) -> list[tuple[str, Kind]]:
-        options = self.config.models[model]
-        return list(family_of(options).locations(options).values())
-
     @cached_property
     def _encoders(self) -> list[tuple[str, Kind]]:
         cells = self.missing_features.values()
@@ -97,7 +92,7 @@ class Plan:
     def weights(self) -> list[tuple[str, Kind]]:
         """Those that this run will load."""
         return list(
-            dict.fromkeys([*(one for model in self.models for one in self._weights_of(model)), *self._encoders])
+            dict.fromkeys([*(one for model in self.models for one in self.paths.locations(model)), *self._encoders])
         )
 
     def requirements(self, model: str) -> list[str]:
@@ -118,7 +113,7 @@ class Plan:
         model = model or (on_gpu[0] if len(on_gpu) == 1 else None)
         if model is None:
             return self._common_checks
-        weights = [paths.weights(*location) for location in self._weights_of(model)]
+        weights = [paths.weights(*location) for location in self.paths.locations(model)]
         environments = map(paths.environment, self.requirements(model))
         return list(dict.fromkeys([*self._common_checks, *weights, paths.model(model), *environments]))
 
@@ -220,7 +215,7 @@ class Plan:
         for location in self.missing_weights:
             yield paths.weights(*location)
             # A model's file says where its weights are.
-            yield from (paths.model(model) for model in self.models if location in self._weights_of(model))
+            yield from (paths.model(model) for model in self.models if location in self.paths.locations(model))
         for model in self.models:
             yield from (
                 paths.environment(one) for one in self.requirements(model) if not environment_folder(one).exists()

@@ -31,8 +31,7 @@ def stored_bytes(paths: Paths, location: str, kind: Kind) -> int | None:
 
 
 def _model_bytes(paths: Paths, model: str) -> int | None:
-    options = paths.config.models[model]
-    sizes = [stored_bytes(paths, *location) for location in family_of(options).locations(options).values()]
+    sizes = [stored_bytes(paths, *location) for location in paths.locations(model)]
     return None if None in sizes else sum(filter(None, sizes))
 
 

@@ -4,11 +4,11 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from torch import Tensor
 
 from mmices.errors import InputError, explain
+from mmices.files import nearest_existing
 from mmices.results import IMAGE_CACHE_GIGABYTES
 from mmices.tensor_cache import PACK_BYTES, TensorCache
 
@@ -20,11 +20,10 @@ class ImageCache(TensorCache):
 
     def _room(self) -> float:
         """In bytes, beside the caches of all models."""
-        existing = next(folder for folder in (self.folder, *self.folder.parents) if folder.exists())
-        disk = shutil.disk_usage(existing)
+        disk = shutil.disk_usage(nearest_existing(self.folder))
         room = disk.free - min(_LEFT_FREE, disk.total / 20)
         if bound := os.environ.get(IMAGE_CACHE_GIGABYTES):
-            held = sum(pack.stat().st_size for pack in Path(self.folder.parent).glob("*/[!.]*.safetensors"))
+            held = sum(pack.stat().st_size for pack in self.folder.parent.glob("*/[!.]*.safetensors"))
             room = min(room, float(bound) * 1e9 - held)
         return room
 
