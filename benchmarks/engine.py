@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from benchmarks.material import scaled
-from benchmarks.measuring import ratio, seconds
+from benchmarks.measuring import ratio, scaled, seconds
 from mmices.backends.engines.fast import FastEngine
 from mmices.engine.decoder import Decoder
 from mmices.engine.planner import batches
@@ -26,6 +25,15 @@ def depth_cut(options: Namespace) -> int:
     return options.cut or (1 if ON_GPU else 8)
 
 
+@torch.inference_mode()
+def dense_rate(dtype: torch.dtype) -> float:
+    """Operations a second of one large linear layer, on the better of the two kernels."""
+    size = 8192 if ON_GPU else 4096
+    layer = ready(nn.Sequential(nn.Linear(size, size, bias=False, dtype=dtype)), best_device())
+    x = torch.randn(size, size, dtype=dtype, device=best_device())
+    return 2 * size**3 / min(seconds(lambda: layer(x), 5), seconds(lambda: x @ x, 3))
+
+
 def texts_of(prompts: dict[int, list[Prompt]], template: str) -> list[str]:
     return [
         template.format(shown.question, shown.answer)
@@ -34,7 +42,7 @@ def texts_of(prompts: dict[int, list[Prompt]], template: str) -> list[str]:
     ]
 
 
-class _WholeLastLayer(Decoder):
+class WholeLastLayer(Decoder):
     """Skipping most of the last layer saves 3% at full depth, but would flatter a model of four layers."""
 
     def forward(self, step: Any, cache: Any, lookup: Any, wanted: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -52,7 +60,7 @@ class Contest:
         self.requests = {
             shots: [self.prompter.request(one) for one in found[: counts[shots]]] for shots, found in prompts.items()
         }
-        self.engine.decoder = _WholeLastLayer(**vars(self.engine.decoder))
+        self.engine.decoder = WholeLastLayer(**vars(self.engine.decoder))
         self.encoding = seconds(
             lambda: self.engine.encode_images([image for one in self.requests[4] for image in one.images])
         )
@@ -101,9 +109,6 @@ class Contest:
         indices = next(batches(tokens, 3, token_budget(decoder, max(map(len, tokens)))))
         batch = Batch(decoder, [tokens[index] for index in indices], self.engine.images.__getitem__, 3)
         rate = 2 * linear_parameters * len(batch.tree.ids) / seconds(batch.prefill)
-        size, dtype, device = 8192 if ON_GPU else 4096, self.engine.dtype, self.engine.device
-        layer = ready(nn.Sequential(nn.Linear(size, size, bias=False, dtype=dtype)), device)
-        x = torch.randn(size, size, dtype=dtype, device=device)
-        dense = 2 * size**3 / min(seconds(lambda: layer(x), 5), seconds(lambda: x @ x, 3))
+        dense = dense_rate(self.engine.dtype)
         share = f"{rate / dense:.0%} (target {50 if ON_GPU else 70}%)"
         print(f"{self.name}, prefill: {rate / 1e9:,.0f} of {dense / 1e9:,.0f} GFLOP/s, {share}", flush=True)

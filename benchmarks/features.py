@@ -21,7 +21,7 @@ def _share(name: str, count: int, ours: float, alone: float) -> None:
 @torch.inference_mode()
 def run(options: Namespace) -> None:
     shown = [one for prompt in random_prompts(options)[32] for one in prompt.demonstrations]
-    pictures, cache, device = list({one.image: None for one in shown}), TensorCache(Path("cache")), best_device()
+    pictures, cache, device = list({one.images[0]: None for one in shown}), TensorCache(Path("cache")), best_device()
     for name, count in (("ViT-L-14-quickgelu/openai", 32), ("ViT-B-32-quickgelu/openai", 192)):
         weights, chosen = resolve(name, "clip"), (pictures * 2048)[: 2048 if ON_GPU else count]
         tower, preprocess = image_encoder(weights)

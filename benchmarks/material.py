@@ -1,13 +1,11 @@
-"""Real questions and pictures, and timing a baseline on a sample of them."""
+"""Real questions and pictures, through the workflow."""
 
 import json
-import random
 from argparse import Namespace
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import mmices, seconds
+from benchmarks.measuring import mmices
 from mmices.config.loading import load_config
 from mmices.datasets.examples import Examples
 from mmices.prompts.files import PromptRows
@@ -40,12 +38,12 @@ def run_bench() -> tuple[float, float]:
     return mmices("run", "bench", "--configfile", "my.yaml")
 
 
-def prompts_of_bench() -> dict[tuple[str, int], list[Prompt]]:
-    """By method and shots, from the prompt files of a finished run."""
+def prompts_of_bench() -> dict[tuple[str, int, int | None], list[Prompt]]:
+    """By method, shots and seed, from the prompt files of a finished run."""
     [batch] = make_plan(load_config([Path("my.yaml")]), ["bench"]).batches
     examples = Examples(batch.content.examples)
     return {
-        (cell.method, cell.shots): PromptRows(examples, wanted.file, 0, examples.query_count).prompts(wanted)
+        (cell.method, cell.shots, cell.seed): PromptRows(examples, wanted.file, 0, examples.query_count).prompts(wanted)
         for cell, wanted in zip(batch.cells, batch.content.prompt_sets, strict=True)
     }
 
@@ -54,14 +52,4 @@ def random_prompts(options: Namespace) -> dict[int, list[Prompt]]:
     """Random demonstrations, with which prompts have the least to share."""
     write_config(options, {}, methods=["random"], shots=[4, 8, 16, 32])
     run_bench()
-    return {shots: prompts for (_, shots), prompts in prompts_of_bench().items()}
-
-
-def scaled(run: Callable[[list[int]], Any], lengths: Sequence[int], sizes: Sequence[int]) -> tuple[float, int]:
-    """A baseline's seconds for all prompts and its best batch size: one random batch per size, scaled by tokens."""
-    rng, rates = random.Random(0), {}
-    for size in sizes:
-        chosen = rng.sample(range(len(lengths)), min(size, len(lengths)))
-        rates[size] = seconds(lambda chosen=chosen: run(chosen)) / sum(lengths[index] for index in chosen)
-    best = min(rates, key=rates.__getitem__)
-    return rates[best] * sum(lengths), best
+    return {shots: prompts for (_, shots, _), prompts in prompts_of_bench().items()}

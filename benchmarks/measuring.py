@@ -1,12 +1,16 @@
 """Timing, and printing what was timed."""
 
 import os
+import random
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+
+FIGURES: dict[str, list[float]] = defaultdict(list)  # by name, one for each repeat
 
 
 def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
@@ -41,6 +45,23 @@ def mmices(*arguments: str) -> tuple[float, float]:
     return process(sys.executable, "-m", "mmices", *arguments)
 
 
+def figure(name: str, value: float) -> None:
+    FIGURES[name].append(value)
+    print(f"{name}: {value:,.2f}", flush=True)
+
+
 def ratio(work: str, ours: float, baseline: float, target: float | None = None, note: str = "") -> None:
+    FIGURES[f"{work}: our seconds"].append(ours)
+    FIGURES[f"{work}: times faster"].append(baseline / ours)
     verdict = "" if target is None else f" (target {target:g}x: {'met' if baseline / ours >= target else 'MISSED'})"
     print(f"{work}: ours {ours:.2f} s, baseline {baseline:.1f} s, {baseline / ours:.1f}x{verdict} {note}", flush=True)
+
+
+def scaled(run: Callable[[list[int]], Any], lengths: Sequence[int], sizes: Sequence[int]) -> tuple[float, int]:
+    """A baseline's seconds for all prompts and its best batch size: one random batch per size, scaled by tokens."""
+    rng, rates = random.Random(0), {}
+    for size in sizes:
+        chosen = rng.sample(range(len(lengths)), min(size, len(lengths)))
+        rates[size] = seconds(lambda chosen=chosen: run(chosen)) / sum(lengths[index] for index in chosen)
+    best = min(rates, key=rates.__getitem__)
+    return rates[best] * sum(lengths), best

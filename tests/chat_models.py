@@ -6,6 +6,7 @@ import torch
 import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
+ON_FAST_ENGINE = ("idefics3", "llava", "qwen3_vl")
 _TEXT = {
     "hidden_size": 32,
     "intermediate_size": 48,
@@ -41,7 +42,7 @@ def _tokenizer(start, pieces=()):
     )
 
 
-def _template(image):
+def chat_template(image):
     return (
         "{% for message in messages %}{{ message['role'][0] }}:{% for part in message['content'] %}"
         "{% if part['type'] == 'image' %}" + image + "{% else %}{{ part['text'] }}{% endif %}{% endfor %}"
@@ -58,14 +59,14 @@ def write_chat_model(kind, folder):
         "patch_size": 8,
         "vision_feature_select_strategy": "default",
         "num_additional_image_tokens": 1,
-        "chat_template": _template("<image>\n"),
+        "chat_template": chat_template("<image>\n"),
     }
     if kind == "idefics3":
         config = hf.Idefics3Config(
             text_config=text, vision_config=_VISION, image_token_id=number("<image>"), pad_token_id=number("<pad>")
         )
         images = hf.Idefics3ImageProcessor(size={"longest_edge": 64}, max_image_size={"longest_edge": 32})
-        processor = hf.Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=_template("<image>"))
+        processor = hf.Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=chat_template("<image>"))
     elif kind == "llava":
         config = hf.LlavaConfig(text_config=text, vision_config=_VISION, image_token_index=number("<image>"))
         processor = hf.LlavaProcessor(hf.CLIPImageProcessor(**clip), tokenizer, **llava)
@@ -98,7 +99,7 @@ def write_chat_model(kind, folder):
         )
         images = hf.Qwen2VLImageProcessor(patch_size=4, merge_size=2, size={"shortest_edge": 256, "longest_edge": 1024})
         processor = hf.Qwen3VLProcessor(
-            images, tokenizer, hf.Qwen3VLVideoProcessor(), chat_template=_template("".join(_QWEN[:3]))
+            images, tokenizer, hf.Qwen3VLVideoProcessor(), chat_template=chat_template("".join(_QWEN[:3]))
         )
     torch.manual_seed(0)
     model = hf.AutoModelForImageTextToText.from_config(config)
@@ -137,7 +138,7 @@ def write_parrot(folder, pieces, template=None, special=()):
     model.save_pretrained(folder)
     images = hf.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size={"height": 32, "width": 32})
     options = {"patch_size": 8, "vision_feature_select_strategy": "default", "num_additional_image_tokens": 1}
-    hf.LlavaProcessor(images, tokenizer, chat_template=template or _template("<image>"), **options).save_pretrained(
+    hf.LlavaProcessor(images, tokenizer, chat_template=template or chat_template("<image>"), **options).save_pretrained(
         folder
     )
     return {"family": "transformers", "path": str(folder), "dtype": "float32"}

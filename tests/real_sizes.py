@@ -133,7 +133,7 @@ def write_open_flamingo(name, folder: Path, texts, cut=1):
 
 
 def write_idefics(folder: Path, texts, cut=1):
-    from transformers import IdeficsConfig, IdeficsForVisionText2Text
+    from transformers import IdeficsConfig
 
     torch.manual_seed(0)
     settings = json.loads(json.dumps(IDEFICS_9B))
@@ -145,17 +145,48 @@ def write_idefics(folder: Path, texts, cut=1):
         part[key] = max(1, part[key] // cut)
     settings["vocab_size"] //= cut
     config = IdeficsConfig(**settings, dtype="bfloat16")
-    config.save_pretrained(folder)
-    with torch.device("meta"):
-        shapes = {key: tensor.shape for key, tensor in IdeficsForVisionText2Text(config).state_dict().items()}
-    save_file(
-        {key: _random(key, size, torch.bfloat16) for key, size in shapes.items()},
-        folder / "model.safetensors",
-        {"format": "pt"},
-    )
+    write_random_weights(config, folder)
     preprocessing = json.loads((GOLDENS / "idefics/model/preprocessor_config.json").read_text())
     (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing | {"image_size": 224}))
     _write_tokenizer(
         folder, texts, ["<unk>", "<s>", "</s>"], config.vocab_size, ["<fake_token_around_image>", "<image>"]
     )
     return {"family": "idefics", "path": str(folder)}
+
+
+def write_random_weights(config, folder):
+    """For a transformers model, without building it in memory."""
+    from transformers import AutoModelForImageTextToText
+
+    config.save_pretrained(folder)
+    with torch.device("meta"):
+        shapes = {key: one.shape for key, one in AutoModelForImageTextToText.from_config(config).state_dict().items()}
+    weights = {key: _random(key, size, torch.bfloat16) for key, size in shapes.items()}
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+
+def write_chat_7b(folder: Path, texts, cut=1):
+    """Mistral-7B's shapes behind CLIP ViT-L/14, whose images have 256 tokens."""
+    import transformers as hf
+
+    from tests.chat_models import chat_template
+
+    folder.mkdir(parents=True)
+    special = ["<s>", "<pad>", "<end_of_utterance>", "<image>"]
+    _write_tokenizer(folder, texts, special, 32_000 // cut)
+    tokenizer = hf.PreTrainedTokenizerFast(
+        tokenizer_file=str(folder / "tokenizer.json"), bos_token="<s>", pad_token="<pad>", eos_token=special[2]
+    )
+    text = hf.MistralConfig(num_hidden_layers=32 // cut, vocab_size=32_000 // cut, sliding_window=None)
+    vision = hf.CLIPVisionConfig(
+        hidden_size=1024,
+        intermediate_size=4096,
+        num_hidden_layers=max(2, 24 // cut),
+        num_attention_heads=16,
+        patch_size=14,
+    )
+    write_random_weights(hf.LlavaConfig(text_config=text, vision_config=vision, image_token_index=3), folder)
+    options = {"patch_size": 14, "vision_feature_select_strategy": "default", "num_additional_image_tokens": 1}
+    processor = hf.LlavaProcessor(hf.CLIPImageProcessor(), tokenizer, chat_template=chat_template("<image>"), **options)
+    processor.save_pretrained(folder)
+    return {"family": "transformers", "path": str(folder)}

@@ -13,9 +13,13 @@ class DamagedFile(InputError):
     """A file that the workflow wrote, and can no longer read."""
 
 
+def is_lack_of_space(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 def explain(error: BaseException) -> str | None:
     """The message for a fault that the user can put right; None for a bug."""
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if is_lack_of_space(error):
         return f"the disk is full ({error}). Finished work is kept; free some space and run again."
     if type(error).__name__ == "OutOfMemoryError":
         return (

@@ -3,11 +3,11 @@
 import ctypes
 import os
 import platform
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+import sys
+from collections.abc import Callable
 from typing import TypeVar
 
+import numpy as np
 import psutil
 import torch
 from torch import Tensor, nn
@@ -38,6 +38,7 @@ def best_device() -> torch.device:
     torch.backends.cudnn.allow_tf32 = False  # or the image towers' float32 would have 10 bits of precision
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a plan for each shape, and every batch brings new ones
+    sys.setswitchinterval(1e-4)  # or a thread that prepares work would hold up each kernel's launch for 5 ms
     return torch.device("cuda")
 
 
@@ -72,6 +73,15 @@ def free_memory(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + cached
 
 
+def joined_for(device: torch.device, parts: list[Tensor]) -> Tensor:
+    """End to end on the host; for a GPU in pinned memory, from which it copies while it computes."""
+    shape = (sum(part.shape[0] for part in parts), *parts[0].shape[1:])
+    joined = parts[0].new_empty(shape, pin_memory=device.type == "cuda")
+    # Through NumPy, since torch would start a second team of threads beside the model's.
+    np.concatenate([part.view(torch.uint8).numpy() for part in parts], out=joined.view(torch.uint8).numpy())
+    return joined
+
+
 def split_on_out_of_memory(work: Callable[[list[Item]], list[Ready]], items: list[Item]) -> list[Ready]:
     """`work(items)`, in halves, and halves of those, where it does not fit."""
     try:
@@ -83,18 +93,6 @@ def split_on_out_of_memory(work: Callable[[list[Item]], list[Ready]], items: lis
     torch.cuda.empty_cache()
     half = len(items) // 2
     return split_on_out_of_memory(work, items[:half]) + split_on_out_of_memory(work, items[half:])
-
-
-def ahead(prepare: Callable[[Item], Ready], items: Iterable[Item], depth: int) -> Iterator[Ready]:
-    """`map`, on threads that stay `depth` items ahead, so that reading and decoding overlap with the model."""
-    with ThreadPoolExecutor(min(depth, os.cpu_count() or 1, 8)) as pool:
-        waiting: deque[Future[Ready]] = deque()
-        for item in items:
-            waiting.append(pool.submit(prepare, item))
-            if len(waiting) > depth:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
 
 
 class PackedLinear(nn.Module):

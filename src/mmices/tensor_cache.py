@@ -1,5 +1,7 @@
 """Tensors by content key, in immutable, memory-mapped packs that any number of jobs may add to."""
 
+import os
+import re
 import sys
 import time
 import uuid
@@ -34,6 +36,9 @@ class TensorCache:
     def __contains__(self, key: str) -> bool:
         return key in self._packs
 
+    def has_all(self, keys: Iterable[str]) -> bool:
+        return all(map(self._packs.__contains__, keys))
+
     def __getitem__(self, key: str) -> Tensor:
         return self._open(self._packs[key]).get_tensor(key)
 
@@ -63,6 +68,8 @@ class TensorCache:
             try:
                 save_file(tensors, partial)
             except SafetensorError as error:
+                if code := re.search(r"os error (\d+)", str(error)):  # which safetensors has only in its message
+                    raise OSError(int(code[1]), os.strerror(int(code[1])), str(self.folder)) from None
                 raise InputError(f"cannot write to {self.folder}: {error}") from None
         self._packs.update(dict.fromkeys(tensors, pack))
 

@@ -6,9 +6,13 @@ import pytest
 import torch
 
 from mmices.engine import attention, kernels, run
-from mmices.engine.trunk import groups
+from mmices.engine.trunk import Trunk, groups
+from mmices.inference import stage
 from mmices.prompts.prompt import Request
-from tests.goldens import golden, picture, runner_of
+from tests.chat_models import ON_FAST_ENGINE
+from tests.goldens import NAMES as MODELS
+from tests.goldens import golden, model_of, picture, runner_of
+from tests.project import write_dataset
 
 NAMES = ["00.png", "01.png", "02.png"]
 
@@ -94,3 +98,27 @@ def test_masks_made_per_layer_equal_kept_ones(monkeypatch):
     kept = runner.generate(asked)
     monkeypatch.setattr(attention, "LONGEST_KEPT_MASK", 0)
     assert runner.generate(asked) == kept
+
+
+def test_a_job_computes_each_seeds_trunk_once(project, monkeypatch):
+    write_dataset(support_images=12, query_images=12)
+    project.experiment.update(methods=["fixed"], shots=[12], seeds=[0, 1])
+    written = []
+    write = Trunk.write
+    monkeypatch.setattr(stage, "BLOCK_PROMPTS", 8)
+    monkeypatch.setattr(run, "_most_slots", lambda decoder: 600)
+    monkeypatch.setattr(Trunk, "write", lambda *given: written.append(given[2:4]) or write(*given))
+    assert project.computed_by() == 48
+    assert sum(start < 100 for start, _ in written) == 2
+
+
+@pytest.mark.parametrize("name", [*MODELS, *ON_FAST_ENGINE])
+def test_tokenising_in_pieces_equals_tokenising_whole(name, chat_models):
+    model = (
+        golden(name).model if name in MODELS else model_of({"family": "transformers", "path": str(chat_models(name))})
+    )
+    texts = ["<image><image> a", " <image>  b\n<image>", "c <image>'s<image> ", "<<image>>\n\n<image>d"]
+    asked = [Request("", text, (picture("00.png"), picture("01.png")), 1) for text in texts]
+    for request, tokens in zip(asked, model.prompter.encode(asked), strict=True):
+        whole = "".join(model.prompter.expand(request))
+        assert tokens.ids.tolist() == model.prompter.tokenizer.encode(whole, add_special_tokens=False).ids

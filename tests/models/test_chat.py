@@ -4,7 +4,7 @@ import pytest
 import transformers
 
 from mmices.engine.run import in_order
-from mmices.inference.answering import Answering
+from mmices.inference.answering import Answering, Block
 from mmices.prompts.prompt import Request
 from tests.goldens import CASES, model_of, picture, prompt, reference_engine, runner_of
 
@@ -52,7 +52,7 @@ def test_any_other_model_gives_the_tokens_of_generate_and_the_log_says_how(chat_
     asked = prompt(SOME[1])
     request = model.request(asked)
     answering = Answering(model)
-    [found] = answering.answer([asked], ("0", "f"), lambda count: None)
+    [(_, [found])] = answering.answer([lambda: Block([asked])])
     assert "llava_next'; using the reference engine" in capsys.readouterr().err
 
     processor = transformers.AutoProcessor.from_pretrained(folder)

@@ -174,8 +174,8 @@ def test_shards_give_the_answers_of_one_job(done):
 
 @pytest.mark.parametrize("rows", [[0, 0, 1, 2, 3, 4, 5], [1, 2, 3, 4, 5]], ids=["duplicate", "missing"])
 def test_a_shard_with_a_duplicate_or_missing_query_is_refused(project, monkeypatch, rows):
-    blocks = stage._blocks
-    monkeypatch.setattr(stage, "_blocks", lambda *arguments: (block.take(rows) for block in blocks(*arguments)))
+    blocks = stage._answers
+    monkeypatch.setattr(stage, "_answers", lambda *arguments: (block.take(rows) for block in blocks(*arguments)))
     with pytest.raises(InputError, match=r"has [02] predictions, not one"):
         project.run()
 

@@ -42,7 +42,10 @@ class Answerer(Protocol):
         """What the model would be sent, by which its answer is stored."""
 
     def answer(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> Answered:
-        """As prompts finish, in any order: their positions and predictions."""
+        """As prompts finish, in any order: their positions and predictions.
+
+        The call may come on another thread, and does the host's share. The model runs as the result is read.
+        """
 
     def restore(self, stored: Prediction) -> Prediction | None:
         """A stored prediction with what an older format lacks filled in; None if it is not consistent in itself."""

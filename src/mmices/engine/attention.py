@@ -139,7 +139,7 @@ class Cache:
         """For every node of the tree. Blocks of queries skip the keys that lie after them."""
         lookup = Lookup(self._geometry, self._nodes, self._geometry.tensor(self._tree.homes))
         width = self._nodes.shape[1]
-        block = 512 if self._geometry.device.type == "cuda" else 128
+        block = 128 if self._geometry.device.type == "cpu" else 512
         for start in range(0, width, block):
             stop = min(start + block, width)
             columns = torch.arange(start, stop, device=self._geometry.device)[None]

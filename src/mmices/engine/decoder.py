@@ -19,9 +19,10 @@ class Step:
 
     ids: Tensor  # [tokens]
     positions: Tensor  # [axes, tokens]
-    images: Ints  # [tokens] into `features`; -1 for none
+    images: Ints  # [tokens] into `starts`; -1 for none
     offsets: Ints  # [tokens] among the tokens of the same image
-    features: Sequence[Tensor]  # each [features, width]; only the prefill has them
+    features: Tensor | None  # [features, width], of all images end to end; only the prefill has them
+    starts: Ints  # [images] into `features`
     remembered: int  # generated tokens look at none but the first so many images
     memory: dict[int, Any]  # what a fusion keeps from the prefill, by layer
     scratch: dict[str, Any] = field(default_factory=dict)  # what it works out once per step
@@ -74,7 +75,7 @@ class Decoder:
 
 def add_in_pieces(x: Tensor, function: Map) -> None:
     """x += function(x), on few enough tokens at a time that a wide intermediate stays small."""
-    for piece in x.split(16384 if x.is_cuda else 512):
+    for piece in x.split(512 if x.is_cpu else 16384):
         piece += function(piece)
 
 

@@ -63,10 +63,9 @@ class CrossAttention:
         if (step.images >= 0).any():
             if not step.scratch:
                 step.scratch["tiles"] = _tiles(step, x.device)
-                step.scratch["latents"] = torch.stack(list(step.features)).to(x.device) if step.features else None
             tiles: _Tiles = step.scratch["tiles"]
-            if step.features:
-                keys, values = block.keys_values(step.scratch["latents"])
+            if step.features is not None:
+                keys, values = block.keys_values(step.features.unflatten(0, (len(step.starts), -1)))
                 step.memory[layer] = keys[: step.remembered].clone(), values[: step.remembered].clone()
             else:
                 keys, values = step.memory[layer]
@@ -83,14 +82,13 @@ def inline(layer: int, x: Tensor, step: Step) -> Tensor:
 
     Features several times the decoder's width hold further slices, added ahead of the next layers (Qwen3-VL).
     """
-    if not step.features:
+    if step.features is None:
         return x
     if not step.scratch:
         tokens = np.flatnonzero(step.images >= 0)
-        starts = np.cumsum([0, *map(len, step.features)])
-        rows = torch.from_numpy(starts[step.images[tokens]] + step.offsets[tokens])
+        rows = torch.from_numpy(step.starts[step.images[tokens]] + step.offsets[tokens]).to(x.device)
         step.scratch["tokens"] = torch.from_numpy(tokens).to(x.device)
-        step.scratch["slices"] = torch.cat(list(step.features))[rows].to(x.device).split(x.shape[1], dim=1)
+        step.scratch["slices"] = step.features[rows].split(x.shape[1], dim=1)
     tokens = step.scratch["tokens"]
     slices = step.scratch["slices"]
     if layer == 0:

@@ -43,7 +43,7 @@ def _image_numbers(prompts: Sequence[Tokens]) -> dict[str, int]:
 
 def _numbered(prompt: Tokens, numbers: dict[str, int]) -> Ints:
     """Indexable by the prompt's own image numbers, -1 included."""
-    return np.array([*(numbers[key] for key in prompt.image_keys), -1])
+    return np.array([*map(numbers.__getitem__, prompt.image_keys), -1])
 
 
 def _nodes(prompts: Sequence[Tokens]) -> list[Ints]:
@@ -54,8 +54,9 @@ def _nodes(prompts: Sequence[Tokens]) -> list[Ints]:
 
 def _equal_start(first: Ints, second: Ints) -> int:
     shorter = min(len(first), len(second))
-    differences = np.flatnonzero(first[:shorter] != second[:shorter])
-    return int(differences[0]) if len(differences) else shorter
+    differs = first[:shorter] != second[:shorter]
+    place = int(differs.argmax())
+    return place if differs[place] else shorter
 
 
 def common_prefix(first: Tokens, second: Tokens) -> int:

@@ -14,7 +14,8 @@ from mmices.engine.kernels import can_join
 from mmices.engine.planner import Tree, batches
 from mmices.engine.sequence import Decoding, Generation, Ints, Tokens
 from mmices.engine.trunk import Group, Trunk, groups
-from mmices.hardware import ahead, free_memory, split_on_out_of_memory
+from mmices.hardware import free_memory, joined_for, split_on_out_of_memory
+from mmices.threads import ahead
 
 Features = Callable[[str], Tensor]  # an image's key to its features
 Result = TypeVar("Result")
@@ -30,7 +31,9 @@ class Batch:
         self._trunk = trunk
         self.prompts = prompts
         self.tree = Tree(prompts, beams)
-        self._features = [features(key) for key in self.tree.image_keys]
+        parts = [features(key) for key in self.tree.image_keys]
+        self._starts = np.cumsum([0, *(part.shape[0] for part in parts)])[:-1]
+        self._features = joined_for(decoder.geometry.device, parts) if parts else None
 
     def prefill(self) -> tuple[Tensor, Tensor]:
         """The last layer's hidden states and queries at each prompt's last token."""
@@ -46,7 +49,8 @@ class Batch:
             tensor(tree.positions),
             tree.images,
             tree.offsets,
-            self._features,
+            None if self._features is None else self._features.to(self.decoder.geometry.device, non_blocking=True),
+            self._starts,
             remembered,
             self._memory,
         )
@@ -62,7 +66,7 @@ class Batch:
         positions = self._positions[parents]
         self._positions = positions + 1
         grid = tensor(positions).expand(len(self.tree.positions), -1)
-        step = Step(tensor(tokens), grid, self._images, np.zeros_like(tokens), (), 0, self._memory)
+        step = Step(tensor(tokens), grid, self._images, np.zeros_like(tokens), None, self._starts, 0, self._memory)
         return self.decoder.head(self.decoder.forward(step, self.cache, self.cache.tips())[0])
 
     def release(self) -> None:
@@ -82,7 +86,7 @@ def token_budget(decoder: Decoder, longest: int) -> int:
 
 
 def _most_slots(decoder: Decoder) -> int:
-    if decoder.geometry.device.type == "cuda":
+    if decoder.geometry.device.type != "cpu":
         return 1 << 16
     # On a processor a batch must also end within a minute or so, since a killed job loses it.
     return min(1 << 14, int(5e12) // decoder.parameters)
@@ -124,7 +128,7 @@ def in_order(finished: Iterable[list[tuple[int, Result]]]) -> list[Result]:
 @torch.inference_mode()
 def _grow(trunk: Trunk, decoder: Decoder, prompt: Tokens, length: int, features: Features) -> None:
     """Compute what it lacks of the prompt's first tokens, a piece at a time."""
-    piece = 4096 if decoder.geometry.device.type == "cuda" else 1024
+    piece = 1024 if decoder.geometry.device.type == "cpu" else 4096
     for start in range(trunk.known(prompt), length, piece):
         stop = min(start + piece, length)
         batch = Batch(decoder, [prompt.cut(start, stop)], features, 1, trunk.up_to(start))

@@ -33,6 +33,7 @@ def clip_settings(weights: Weights) -> tuple[dict[str, Any], dict[str, Any]]:
 def load_clip(weights: Weights) -> tuple[Any, Callable[[Image.Image], Tensor]]:
     """The image tower in float32 on the CPU, and its preprocessing."""
     import open_clip
+    from transformers.initialization import no_init_weights
 
     model, preprocessing = clip_settings(weights)
     if weights.path.is_dir():
@@ -44,7 +45,8 @@ def load_clip(weights: Weights) -> tuple[Any, Callable[[Image.Image], Tensor]]:
         options |= {"pretrained": str(weights.path), "force_quick_gelu": model["quick_gelu"]}
     logging.getLogger("open_clip").setLevel(logging.ERROR)
     try:
-        clip, _, preprocess = open_clip.create_model_and_transforms(name, weights_only=True, **options)
+        with no_init_weights():  # all are loaded, and drawing them first would take a second
+            clip, _, preprocess = open_clip.create_model_and_transforms(name, weights_only=True, **options)
     except (RuntimeError, pickle.UnpicklingError) as error:
         raise InputError(f"{weights.path}: {error}") from None
     return clip.visual, preprocess

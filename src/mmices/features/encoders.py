@@ -11,8 +11,9 @@ from tqdm import tqdm
 
 from mmices.download.weights import Weights
 from mmices.features.clip import load_clip
-from mmices.hardware import ahead, best_device, ready, split_on_out_of_memory
+from mmices.hardware import best_device, ready, split_on_out_of_memory
 from mmices.picture import Picture
+from mmices.threads import ahead
 
 
 @lru_cache(maxsize=1)

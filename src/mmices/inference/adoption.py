@@ -9,12 +9,12 @@ from mmices.backends.backend import Prediction
 from mmices.draws import random_number
 from mmices.files import write_record
 from mmices.inference.answering import Answering
+from mmices.inference.batch import MOST_COMPARED
 from mmices.inference.sampling import read_sample
 from mmices.models.model import Model
 from mmices.prompts.prompt import Prompt
 from mmices.store.folders import Folder
 
-MOST_COMPARED = 64
 _FEWEST_COMPARED = 32  # or half of the stored answers
 
 

@@ -1,10 +1,10 @@
 """Answering prompts from the store where it has them, and from the model where it does not."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmices.backends.backend import Prediction, backend_for
 from mmices.models.model import Model
@@ -16,6 +16,24 @@ from mmices.store.folders import Folders
 from mmices.store.identity import Identity
 from mmices.store.precision import with_pinned_precision
 from mmices.store.predictions import find, limits_in, request_key, writing
+from mmices.threads import ahead
+
+
+class Block(NamedTuple):
+    """Prompts that are planned together and held in memory."""
+
+    prompts: Sequence[Prompt]
+    images: ImageRange = ALL_IMAGES  # spans their query images
+    label: Any = None  # for the caller to know it by
+
+
+class _Work(NamedTuple):
+    block: Block
+    keys: list[str]  # one per prompt
+    known: dict[str, Prediction]
+    missing: list[str]  # the keys that `batches` answers, by position
+    batches: Iterable[list[tuple[int, Prediction]]]
+    limits: list[int]
 
 
 class Answering:
@@ -70,34 +88,43 @@ class Answering:
         return known
 
     def answer(
-        self, prompts: Sequence[Prompt], images: ImageRange, advance: Callable[[int], object]
-    ) -> list[Prediction]:
-        """`images` spans the prompts' query images. `advance` is told how many more are done."""
-        requests = [self.answerer.request(prompt) for prompt in prompts]
-        if not self.backend.stored:
-            answered = dict(entry for batch in self.answerer.answer(prompts, requests) for entry in batch)
-            self.computed += len(prompts)
-            advance(len(prompts))
-            return [answered[index] for index in range(len(prompts))]
+        self, blocks: Iterable[Callable[[], Block]], advance: Callable[[int], object] = lambda count: None
+    ) -> Iterator[tuple[Block, list[Prediction]]]:
+        """Each block is made, looked up and tokenised while the model answers the one before.
 
-        keys = list(map(self._key, prompts, requests))
-        known = self._known(self.folders.served, images, keys, requests)
-        todo = list({key: index for index, key in enumerate(keys) if key not in known}.values())
-        advance(len(prompts) - len(todo))
-        if todo:
-            batches = self.answerer.answer([prompts[index] for index in todo], [requests[index] for index in todo])
-            limits = sorted({request.max_new_tokens for request in requests})
-            facts = self.facts | {"identity": asdict(self.identity), "limits": limits}
-            with writing(self.identity.folder, images, facts) as writer:
-                for batch in batches:
-                    if not self.computed:
-                        self.require_untouched_code()
-                    new = {keys[todo[place]]: prediction for place, prediction in batch}
+        `advance` is told how many more prompts are done.
+        """
+        for work in ahead(lambda make: self._prepare(make()), blocks, depth=1):
+            advance(len(work.keys) - len(work.missing))
+            self._compute(work, advance)
+            yield work.block, [work.known[key] for key in work.keys]
+
+    def _prepare(self, block: Block) -> _Work:
+        requests = [self.answerer.request(prompt) for prompt in block.prompts]
+        if self.backend.stored:
+            keys = list(map(self._key, block.prompts, requests))
+            known = self._known(self.folders.served, block.images, keys, requests)
+        else:
+            keys = list(map(str, range(len(requests))))
+            known = {}
+        missing = {key: index for index, key in enumerate(keys) if key not in known}
+        prompts = [block.prompts[index] for index in missing.values()]
+        batches = self.answerer.answer(prompts, [requests[index] for index in missing.values()]) if missing else ()
+        limits = sorted({request.max_new_tokens for request in requests})
+        return _Work(block, keys, known, list(missing), batches, limits)
+
+    def _compute(self, work: _Work, advance: Callable[[int], object]) -> None:
+        facts = self.facts | {"identity": asdict(self.identity), "limits": work.limits}
+        with writing(self.identity.folder, work.block.images, facts) as writer:
+            for batch in work.batches:
+                if not self.computed:
+                    self.require_untouched_code()
+                new = {work.missing[place]: prediction for place, prediction in batch}
+                if self.backend.stored:
                     writer.add(new)
-                    known |= new
-                    self.computed += len(new)
-                    advance(len(new))
-        return [known[key] for key in keys]
+                work.known.update(new)
+                self.computed += len(new)
+                advance(len(new))
 
     def require_untouched_code(self) -> None:
         """Modules are imported as they are needed, so only once the model has run is it known which code ran."""

@@ -6,11 +6,14 @@ from pathlib import Path
 from mmices.prompts.order import PromptSet
 from mmices.source import Code
 
+MOST_COMPARED = 64  # prompts that `adopt` answers anew
+
 
 @dataclass(frozen=True)
 class BatchCell:
     name: str
     prompts: PromptSet
+    is_shared: bool = False  # whether its queries have the same demonstrations
 
 
 @dataclass(frozen=True)

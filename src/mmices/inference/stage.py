@@ -2,8 +2,10 @@
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import pairwise, product
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from tqdm import tqdm
 
 from mmices.datasets.examples import Examples
 from mmices.files import read_record
-from mmices.inference.answering import Answering
+from mmices.inference.answering import Answering, Block
 from mmices.inference.batch import Batch
 from mmices.inference.preparation import encode_unanswered, with_limits
 from mmices.inference.shards import SHARD, write_shard
@@ -23,7 +25,8 @@ from mmices.prompts.order import PromptSet
 from mmices.prompts.prompt import Prompt
 from mmices.source import library_versions
 
-BLOCK_PROMPTS = 4096  # planned together and held in memory
+BLOCK_PROMPTS = 4096
+BLOCK_TOKENS = 8_000_000  # of images, which bounds a block of many-shot prompts
 
 
 def cuts(image_keys: Sequence[str], start: int, stop: int, pieces: int) -> list[int]:
@@ -51,27 +54,49 @@ def infer(batch: Path, shard: str, answers: Path) -> None:
         "code": work.code.digest,
         **library_versions("mmices"),
     }
-    total = write_shard(answers, _blocks(answering, examples, work, sets, int(shard)), facts)
+    total = write_shard(answers, _answers(answering, examples, work, sets, int(shard)), facts)
     work.code.require_unchanged()
     rest = "; the rest were known" if answering.computed < total else ""
     print(f"{answering.model.name}: computed {answering.computed} of {total} prompts{rest}", file=sys.stderr)
 
 
+def _passes(batch: Batch) -> list[list[str]]:
+    """Cells whose queries share their demonstrations go by themselves, so that their trunk is computed once."""
+    passes = defaultdict(list)
+    for name, cell in batch.cells.items():
+        passes[cell.prompts.file if cell.is_shared else None].append(name)
+    return list(passes.values())
+
+
 def _blocks(
+    examples: Examples, batch: Batch, sets: dict[str, PromptSet], queries: range, image_tokens: int
+) -> Iterator[Callable[[], Block]]:
+    """Each is labelled with the cell and the query of its prompts."""
+    image_keys = examples.queries["image_key"].to_pylist()
+
+    def read(cells: list[str], start: int, stop: int) -> Block:
+        rows = {file: PromptRows(examples, file, start, stop) for file in {sets[cell].file for cell in cells}}
+        prompts = [prompt for cell in cells for prompt in rows[sets[cell].file].prompts(sets[cell])]
+        return Block(prompts, (image_keys[start], image_keys[stop - 1]), list(product(cells, range(start, stop))))
+
+    for cells in _passes(batch):
+        prompts = len(queries) * len(cells)
+        tokens = len(queries) * image_tokens * sum(sets[cell].demonstrations for cell in cells)
+        pieces = max(prompts // BLOCK_PROMPTS, tokens // BLOCK_TOKENS) + 1
+        for start, stop in pairwise(sorted(set(cuts(image_keys, queries.start, queries.stop, pieces)))):
+            yield partial(read, cells, start, stop)
+
+
+def _answers(
     answering: Answering, examples: Examples, batch: Batch, sets: list[PromptSet], shard: int
 ) -> Iterator[pa.Table]:
-    image_keys = examples.queries["image_key"].to_pylist()
     sampled = examples.queries["sampled"].to_pylist()
-    begin, end = cuts(image_keys, 0, len(image_keys), batch.shards)[shard : shard + 2]
-    total = (end - begin) * len(batch.cells)
-    bounds = sorted(set(cuts(image_keys, begin, end, total // BLOCK_PROMPTS + 1)))
-    files = {wanted.file for wanted in sets}
-    with tqdm(desc=answering.model.name, total=total, unit="prompt", delay=1) as bar:
-        for start, stop in pairwise(bounds):
-            rows = {file: PromptRows(examples, file, start, stop) for file in files}
-            prompts = [prompt for wanted in sets for prompt in rows[wanted.file].prompts(wanted)]
-            predictions = answering.answer(prompts, (image_keys[start], image_keys[stop - 1]), bar.update)
-            block = [
+    begin, end = cuts(examples.queries["image_key"].to_pylist(), 0, len(sampled), batch.shards)[shard : shard + 2]
+    by_cell = dict(zip(batch.cells, sets, strict=True))
+    blocks = _blocks(examples, batch, by_cell, range(begin, end), answering.model.family.image_tokens)
+    with tqdm(desc=answering.model.name, total=(end - begin) * len(sets), unit="prompt", delay=1) as bar:
+        for block, predictions in answering.answer(blocks, bar.update):
+            rows = [
                 {
                     "cell": cell,
                     "query": query,
@@ -81,11 +106,9 @@ def _blocks(
                     "seconds": prediction.seconds,
                     "sample": _sample(answering, prompt.without(prediction.dropped)) if sampled[query] else None,
                 }
-                for (cell, query), prompt, prediction in zip(
-                    product(batch.cells, range(start, stop)), prompts, predictions, strict=True
-                )
+                for (cell, query), prompt, prediction in zip(block.label, block.prompts, predictions, strict=True)
             ]
-            yield pa.Table.from_pylist(block, SHARD)
+            yield pa.Table.from_pylist(rows, SHARD)
 
 
 def _sample(answering: Answering, prompt: Prompt) -> str:

@@ -57,6 +57,7 @@ class Method:
     uses_k: bool = False
     seeded: bool = False
     ranks: bool = True  # false for a random draw, which `order` cannot change
+    shared: bool = False  # whether all queries get the same demonstrations
     order: Order = "nearest-first"  # where it puts its best demonstration by default
 
     def choose(self, problem: Problem) -> Indices:

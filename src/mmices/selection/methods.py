@@ -102,7 +102,7 @@ def mmr(problem: Problem) -> list[Indices]:
 
 _RECORDS = [
     Method("random", "Random", random, seeded=True, ranks=False),
-    Method("fixed", "Fixed", fixed, seeded=True, ranks=False),
+    Method("fixed", "Fixed", fixed, seeded=True, ranks=False, shared=True),
     Method("rices", "RICES", rices, features=("image",), order="nearest-last"),
     Method("text", "Text", text, features=("text",), order="nearest-last"),
     Method("mmices", "MMICES", mmices, features=("image", "text"), uses_k=True),

@@ -21,6 +21,7 @@ _BESIDE = (
     "devices.py",
     "images.py",
     "tensor_cache.py",
+    "threads.py",
 )
 
 

@@ -61,7 +61,10 @@ def new_batches(paths: Paths, cells: Iterable[Cell]) -> list[PlannedBatch]:
     batches = []
     for (model, view, _), own in grouped(cells, lambda cell: (cell.model, cell.view, cell.draft_shots is None)).items():
         sets = prompt_sets(paths, own)
-        entries = {paths.answers(cell): BatchCell(cell.name, prompts) for cell, prompts in zip(own, sets, strict=True)}
+        entries = {
+            paths.answers(cell): BatchCell(cell.name, prompts, paths.method(cell).shared)
+            for cell, prompts in zip(own, sets, strict=True)
+        }
         shards = _shard_count(paths, own)
         content = Batch(paths.model(model), paths.examples(view), entries, shards, paths.code.inference(model))
         file = paths.batch(model, view, paths.fingerprint(None, sorted(entries), shards))

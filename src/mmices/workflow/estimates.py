@@ -7,6 +7,7 @@ from math import expm1
 
 from mmices.cells import Cell, View
 from mmices.config.schema import Config
+from mmices.inference.batch import MOST_COMPARED
 from mmices.models.family import family_of
 from mmices.options.datasets import Size
 from mmices.targets.declaration import task_of
@@ -37,6 +38,8 @@ def inference_minutes(paths: Paths, cells: Iterable[Cell]) -> float:
         operations = per_token * example_tokens * cell.demonstrations
         if backend.shares_work and paths.method(cell).features == ("image",) and not paths.method(cell).seeded:
             operations *= (size.query_images or size.queries) / size.queries  # the questions on an image share them
+        if backend.shares_work and paths.method(cell).shared:
+            operations /= size.queries
         is_nested = backend.shares_work and cell.shots > 0 and prompts.best_first
         key = (cell.model, prompts.file) if is_nested else cell
         demonstrations[key] = max(demonstrations.get(key, 0), operations)
@@ -49,7 +52,7 @@ def encoding_minutes(paths: Paths, cells: Iterable[Cell]) -> float:
 
 def sample_minutes(config: Config, purpose: str) -> float:
     """Of `verify` or `adopt`, for one model."""
-    return (config.verify.prompts if purpose == "verify" else 64) * REFERENCE_MINUTES_PER_PROMPT
+    return (config.verify.prompts if purpose == "verify" else MOST_COMPARED) * REFERENCE_MINUTES_PER_PROMPT
 
 
 def images_shown(paths: Paths, cells: Iterable[Cell]) -> int:
@@ -63,7 +66,7 @@ def images_shown(paths: Paths, cells: Iterable[Cell]) -> int:
         method = paths.method(cell)
         query_images = source.size.query_images or source.size.queries
         choosers = query_images if method.features == ("image",) else source.size.queries
-        choosers = 1 if cell.method == "fixed" else choosers
+        choosers = 1 if method.shared else choosers
         ranking = paths.ranking(cell)  # fewer shots are a prefix of more
         draws[folder][ranking] = max(draws[folder].get(ranking, 0), choosers * cell.shots)
         queries[folder][cell.view] = query_images

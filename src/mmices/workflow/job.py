@@ -1,6 +1,8 @@
 """Running a stage's function as a Snakemake job, with its log."""
 
+import atexit
 import faulthandler
+import gc
 import inspect
 import signal
 import sys
@@ -29,6 +31,9 @@ def run(function: str, snakemake: Any, without: Sequence[str] = ()) -> None:
     planned with, and the job fails if that has been edited since. `without` names libraries that others import
     if they can and that this job never uses, which would take longer than the job itself.
     """
+    # Collecting garbage among torch's million objects would take seconds, as they are imported and again at the end.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     wildcards = dict(snakemake.wildcards.items())
     about = " ".join(value for name, value in wildcards.items() if name not in _FINGERPRINTS)
     with _logging_to(Path(snakemake.log[0])) as log, _unimportable(without):

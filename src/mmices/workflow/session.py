@@ -19,6 +19,7 @@ from mmices.errors import InputError, explain, listing
 from mmices.files import RESULTS, read_record
 from mmices.results import REPORT
 from mmices.targets.catalogue import descriptions, overview
+from mmices.workflow import warm_jobs
 from mmices.workflow.drawings import DRAWN, files_of, is_drawn, sources_of
 from mmices.workflow.host import Host
 from mmices.workflow.job import ERROR, cause_in, has_started
@@ -130,6 +131,7 @@ class Session:
         if problems:
             self._lock.release()
             raise InputError(f"nothing was started, because:{listing([f'- {problem}' for problem in problems], 50)}")
+        warm_jobs.start(self.config, jobs)
 
     def succeed(self) -> None:
         self._lock.release()

@@ -64,7 +64,6 @@ class Engine(ABC):
         return stored
 
     def answer(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> Answered:
-        self._announce()
         prompter = self.model.prompter
         requests = list(requests)
         tokens = prompter.encode(requests)
@@ -72,6 +71,11 @@ class Engine(ABC):
         for index, prompt in enumerate(prompts):
             if not prompter.fits(tokens[index]):
                 requests[index], tokens[index], dropped[index] = prompter.fit(prompt)
+        return self._answer(requests, tokens, dropped)
+
+    def _answer(self, requests: list[Request], tokens: list[Tokens], dropped: list[int]) -> Answered:
+        self._announce()
+        prompter = self.model.prompter
         for stops in dict.fromkeys(request.further_stops for request in requests):
             group = [index for index, request in enumerate(requests) if request.further_stops == stops]
             decoding = prompter.decoding(experiment=True, further_stops=stops)

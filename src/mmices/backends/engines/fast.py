@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -13,10 +14,11 @@ from mmices.engine.decoder import Decoder
 from mmices.engine.run import Features, generate
 from mmices.engine.sequence import Decoding, Tokens
 from mmices.engine.trunk import Trunk
-from mmices.hardware import ahead, split_on_out_of_memory
+from mmices.hardware import split_on_out_of_memory
 from mmices.models.networks.network import ImageEncoder
 from mmices.picture import Picture
 from mmices.prompts.prompt import Request
+from mmices.threads import ahead
 
 _IMAGES_IN_MEMORY = 256  # of those that the cache has no room for
 
@@ -57,7 +59,7 @@ class FastEngine(Engine):
         def prepare(start: int) -> list[object]:
             return [encoder.preprocess(picture.open()) for picture in pictures[start : start + size]]
 
-        with tqdm(desc="Encoding images", total=len(pictures), unit="image", disable=quiet) as bar:
+        with tqdm(desc="Encoding images", total=len(pictures), unit="image", delay=1, disable=quiet) as bar:
             for pixels in ahead(prepare, range(0, len(pictures), size), depth=8):
                 yield from split_on_out_of_memory(torch.inference_mode()(encoder.encode), pixels)
                 bar.update(len(pixels))
@@ -71,23 +73,25 @@ class FastEngine(Engine):
 
     def _parts(self, requests: Sequence[Request]) -> Iterator[list[int]]:
         """All at once if the cache has their images. Otherwise by query image, since those share the most."""
-        order = list(range(len(requests)))
-        if self.images.is_full:
-            order.sort(key=lambda index: [picture.key for picture in requests[index].images[-1:]])
+        if not self.images.is_full:
+            yield list(range(len(requests)))
+            return
+        order = sorted(range(len(requests)), key=lambda index: [one.key for one in requests[index].images[-1:]])
         part: list[int] = []
         uncached: dict[str, Picture] = {}
         for index in order:
             part.append(index)
-            uncached |= self._uncached(requests[index].images) if self.images.is_full else {}
+            uncached |= self._uncached(requests[index].images)
             if len(uncached) >= _IMAGES_IN_MEMORY or index == order[-1]:
                 yield part
                 part = []
                 uncached = {}
 
     def generate(self, requests: Sequence[Request], tokens: Sequence[Tokens], decoding: Decoding) -> Finished:
-        self.encode_images([picture for request in requests for picture in request.images])
+        if not self.images.has_all(chain.from_iterable(one.image_keys for one in tokens)):
+            self.encode_images([picture for request in requests for picture in request.images])
         for part in self._parts(requests):
-            features = self.features([requests[index] for index in part])
+            features = self.features([requests[index] for index in part] if self.images.is_full else [])
             prompts = [tokens[index] for index in part]
             for batch in generate(self.decoder, prompts, features, decoding, trunk=self._trunk):
                 yield [(part[place], generation) for place, generation in batch]

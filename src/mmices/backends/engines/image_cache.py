@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from torch import Tensor
 
-from mmices.errors import InputError, explain
+from mmices.errors import is_lack_of_space
 from mmices.files import nearest_existing
 from mmices.results import IMAGE_CACHE_GIGABYTES
 from mmices.tensor_cache import PACK_BYTES, TensorCache
@@ -33,16 +33,12 @@ class ImageCache(TensorCache):
             return
         try:
             super().fill(self._fitting(entries))
-        except (InputError, OSError) as error:  # a quota does not show as missing space
-            if not self._is_lack_of_space(error):
+        except OSError as error:  # a quota does not show as missing space
+            if not is_lack_of_space(error):
                 raise
             self.is_full = True
         if self.is_full:
             print("The image cache is full; further images are encoded each time they are needed.", file=sys.stderr)
-
-    @staticmethod
-    def _is_lack_of_space(error: Exception) -> bool:
-        return any(words in (explain(error) or "") for words in ("No space left", "quota exceeded", "disk is full"))
 
     def _fitting(self, entries: Iterable[tuple[str, Tensor]]) -> Iterator[tuple[str, Tensor]]:
         room = self._room()

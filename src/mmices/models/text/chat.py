@@ -156,11 +156,11 @@ class ChatPrompter(Prompter):
             size = f"{picture.width} x {picture.height} pixels"
             raise InputError(f"{picture.path} ({size}) is refused by the model's processor: {error}") from None
 
-    def expand(self, request: Request) -> str:
+    def expand(self, request: Request) -> list[str]:
         first, *rest = self.native(request.text).split(self._image_token)
         # A model that the fast engine does not know may mark images otherwise; their length counts all the same.
         rest += [""] * (len(request.images) - len(rest))
-        return first + "".join(self._layout(image)[0] + text for image, text in zip(request.images, rest, strict=True))
+        return [first, *(self._layout(image)[0] + text for image, text in zip(request.images, rest, strict=True))]
 
     def locate(self, ids: Ints, request: Request) -> Tokens:
         images = np.full(len(ids), -1)
@@ -190,8 +190,8 @@ def _grid_positions(images: Ints, shapes: list[tuple[int, int, int]]) -> Ints:
     parts = []
     position = 0  # the next free one
     done = 0  # tokens that have theirs
-    for number, shape in enumerate(shapes):
-        start = int(np.argmax(images == number))
+    starts = np.searchsorted(np.maximum.accumulate(images), np.arange(len(shapes))).tolist()
+    for start, shape in zip(starts, shapes, strict=True):
         parts.append(np.tile(position + np.arange(start - done), (3, 1)))
         position += start - done
         parts.append(position + np.indices(shape).reshape(3, -1))

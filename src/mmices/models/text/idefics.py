@@ -28,10 +28,11 @@ class IdeficsPrompter(Prompter):
         self.banned = (self.token(FAKE), self._image_id)
         self.line_ends = (tokenizer.encode("\n", add_special_tokens=False).ids[-1],)
 
-    def expand(self, request: Request) -> str:
+    def expand(self, request: Request) -> list[str]:
         """Adjacent images share the fake token between them."""
         pieces = [piece.strip(" ") for piece in unwrapped(request.text).split(IMAGE)]
-        return "<s>" + f"{FAKE}{IMAGE}{FAKE}".join(pieces).replace(FAKE * 2, FAKE)
+        first, *rest = f"{FAKE}{IMAGE}{FAKE}".join(pieces).replace(FAKE * 2, FAKE).split(IMAGE)
+        return ["<s>" + first, *(IMAGE + text for text in rest)]
 
     def locate(self, ids: Ints, request: Request) -> Tokens:
         """An image is seen from its token up to and including the next `</s>`."""

@@ -30,8 +30,9 @@ class OpenFlamingoPrompter(Prompter):
         self.stops = (self.token(END_OF_CHUNK),)
         self.banned = (self._image_id,)
 
-    def expand(self, request: Request) -> str:
-        return request.text
+    def expand(self, request: Request) -> list[str]:
+        first, *rest = request.text.split(IMAGE)
+        return [first, *(IMAGE + text for text in rest)]
 
     def locate(self, ids: Ints, request: Request) -> Tokens:
         return attending(ids, np.cumsum(ids == self._image_id) - 1, request)

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,18 @@ def drop_marks(tokenizer: Any) -> None:
     tokenizer.normalizer = normalizers.Sequence([normalizers.Replace(MARK, ""), *earlier])
 
 
+def _boundary_pattern(tokenizer: Any) -> re.Pattern[str]:
+    """The added tokens before which a tokenizer cuts its text, whatever stands around them."""
+    added = tokenizer.get_added_tokens_decoder().values()
+    inner = {character for token in added for character in token.content[1:]}
+    clean = [
+        re.escape(token.content)
+        for token in added
+        if not (token.normalized or token.lstrip or token.single_word or token.content[0] in inner)
+    ]
+    return re.compile("|".join(clean) if clean and not tokenizer.encode_special_tokens else "(?!)")
+
+
 def attending(ids: Ints, images: Ints, request: Request) -> Tokens:
     """A Flamingo's tokens: each attends to one image, and generated ones to the image of the last."""
     return Tokens(ids, images, tuple(image.key for image in request.images), request.max_new_tokens, int(images[-1]))
@@ -56,6 +69,7 @@ class Prompter(ABC):
             token.content: "\u200d" if token.normalized else MARK for token in added if token.special
         }
         self._special = re.compile("|".join(map(re.escape, sorted(self._marks, key=len, reverse=True))))
+        self._boundary = _boundary_pattern(tokenizer)
 
     def token(self, name: str) -> int:
         if (number := self.tokenizer.token_to_id(name)) is None:
@@ -71,13 +85,25 @@ class Prompter(ABC):
         return Decoding(self.options.beams, self.stops + line_ends + further_stops, self.banned)
 
     def encode(self, requests: Sequence[Request]) -> list[Tokens]:
-        encodings = self.tokenizer.encode_batch_fast(
-            [self.expand(request) for request in requests], add_special_tokens=False
-        )
+        """Prompts repeat each other's demonstrations, so each distinct piece of text is tokenised once."""
+        cut = [self._separable(self.expand(request)) for request in requests]
+        distinct = list(dict.fromkeys(chain.from_iterable(cut)))
+        encodings = self.tokenizer.encode_batch_fast(distinct, add_special_tokens=False)
+        ids = {piece: np.array(encoding.ids, np.int64) for piece, encoding in zip(distinct, encodings, strict=True)}
         return [
-            self.locate(np.array(encoding.ids, np.int64), request)
-            for encoding, request in zip(encodings, requests, strict=True)
+            self.locate(np.concatenate([ids[piece] for piece in pieces]), request)
+            for pieces, request in zip(cut, requests, strict=True)
         ]
+
+    def _separable(self, pieces: list[str]) -> list[str]:
+        """Joined wherever tokenising them apart might give other tokens."""
+        kept = pieces[:1]
+        for piece in pieces[1:]:
+            if self._boundary.match(piece):
+                kept.append(piece)
+            else:
+                kept[-1] += piece
+        return kept
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode(list(tokens), skip_special_tokens=True)
@@ -103,8 +129,8 @@ class Prompter(ABC):
         return request, tokens, dropped
 
     @abstractmethod
-    def expand(self, request: Request) -> str:
-        """The complete text for the tokenizer."""
+    def expand(self, request: Request) -> list[str]:
+        """The complete text for the tokenizer, cut before each image."""
 
     @abstractmethod
     def locate(self, ids: Ints, request: Request) -> Tokens:
