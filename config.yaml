@@ -72,6 +72,7 @@ models:
 
 datasets:
   scenes: {layout: scenes, metric: exact}
+  operators: {layout: operators, metric: exact}
   coco:
     layout: karpathy
     metric: cider
@@ -134,6 +135,30 @@ datasets:
     archives: [questions1.2.zip]
     image_archives: [images.zip]
     size: {support: 943000, queries: 12578, images: 73000, query_images: 398}
+  # These three need `path`, a local copy.
+  flickr30k: {layout: karpathy, splits: dataset_flickr30k.json, image_folder: flickr30k-images}
+  textvqa:
+    layout: vqa
+    metric: vqa
+    support:
+      questions: train_questions_vqa_format.json
+      annotations: train_annotations_vqa_format.json
+      image: "train_images/{image_id}.jpg"
+    queries:
+      questions: val_questions_vqa_format.json
+      annotations: val_annotations_vqa_format.json
+      image: "train_images/{image_id}.jpg"
+  vizwiz:
+    layout: vqa
+    metric: vqa
+    support:
+      questions: train_questions_vqa_format.json
+      annotations: train_annotations_vqa_format.json
+      image: "train/{image_id}"
+    queries:
+      questions: val_questions_vqa_format.json
+      annotations: val_annotations_vqa_format.json
+      image: "val/{image_id}"
 
 slurm:
   partition: null

@@ -15,6 +15,7 @@ SECTIONS = (
     "idefics",
     "smolvlm",
     "smolvlm_large",
+    "ranking",
     "many_shots",
     "footprint",
     "host_thread",

@@ -43,10 +43,11 @@ class Cell:
     text_encoder: str | None = None
     zero_shot_demonstrations: int | None = None  # shown without images
     own_image: bool = False  # whether a query's own image may be its demonstration
+    per_shot: int | None = None  # demonstrations, where a dataset's protocol makes a shot more than one
 
     @property
     def demonstrations(self) -> int:
-        return self.shots or self.zero_shot_demonstrations or 0
+        return self.shots * (self.per_shot or 1) or self.zero_shot_demonstrations or 0
 
     @property
     def variant(self) -> str:

@@ -118,14 +118,15 @@ def generate(
 @app.command()
 def score(
     file: Annotated[Path, typer.Argument(help="Rows of prediction and answers.")],
-    metric: Annotated[str, typer.Option(help=f"One of {', '.join(METRICS)}.")],
+    metric: Annotated[str, typer.Option(help=f"One of {', '.join(METRICS)}; or FILE.py:NAME.")],
     per_item: Annotated[bool, typer.Option("--per-item", help="Include each row's score.")] = False,
     configfile: ConfigFiles = None,
 ) -> None:
     """Score predictions from anywhere. Prints a JSON object."""
     from mmices.metrics.score_file import score_file
 
-    result = score_file(file, require_known(metric.lower(), METRICS, "--metric"), _config(configfile).downloads)
+    name = metric if ":" in metric else require_known(metric.lower(), METRICS, "--metric")
+    result = score_file(file, name, _config(configfile).downloads)
     _print_lines([{key: value for key, value in result.items() if per_item or key != "scores"}])
 
 

@@ -21,13 +21,13 @@ def read_image(path: str, as_stored: bool = False) -> Image.Image:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"{image.width} x {image.height} pixels is over the limit of {MAX_PIXELS:,}")
-            return image.convert("RGB") if as_stored else _as_seen(image)
+            return image.convert("RGB") if as_stored else as_seen(image)
     except (OSError, ValueError, SyntaxError) as error:
         reason = getattr(error, "strerror", None) or str(error).removesuffix(f" {path!r}")
         raise InputError(f"{Path(path)}: {reason}") from None
 
 
-def _as_seen(image: Image.Image) -> Image.Image:
+def as_seen(image: Image.Image) -> Image.Image:
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):  # grey of more than 8 bits, which `convert` would clip
         image = Image.fromarray(_visible_grey(np.asarray(image)))

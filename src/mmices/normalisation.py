@@ -6,7 +6,7 @@ from functools import lru_cache
 import regex
 
 # Scripts that put no spaces between words.
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 
 _DASHES = regex.compile(r"[\p{Pd}\u2212]")
 _THOUSANDS = regex.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,])")
@@ -22,7 +22,8 @@ _SEPARATING = regex.compile(
     """,
     regex.VERBOSE,
 )
-_BESIDE_UNSPACED = regex.compile(rf"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
+_UNSPACED_CHARACTER = regex.compile(rf"(?=[{_UNSPACED}])\X")
+_BESIDE_UNSPACED = regex.compile(rf"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 
 
 @lru_cache(maxsize=1 << 18)
@@ -35,6 +36,11 @@ def normalise(text: str) -> str:
     plain = _SEPARATING.sub(" ", _WITHIN_A_WORD.sub("", plain))
     words = _BESIDE_UNSPACED.sub("", " ".join(plain.split()))
     return words or " ".join(folded.split())  # an answer may be a punctuation mark
+
+
+def words_of(text: str) -> list[str]:
+    """Normalised words, and single characters where a script has no spaces."""
+    return _UNSPACED_CHARACTER.sub(r" \g<0> ", normalise(text)).split()
 
 
 def _plain_character(character: str) -> str:

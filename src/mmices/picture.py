@@ -1,10 +1,12 @@
 """A picture, named by what it shows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from PIL import Image
 
 from mmices.errors import InputError
+from mmices.files import digest
 from mmices.images import pixel_key, read_image
 
 
@@ -27,6 +29,11 @@ class Picture(NamedTuple):
 
 
 BLANK = Picture("blank", "", 450, 350)
+
+
+def joint_key(pictures: Sequence[Picture]) -> str:
+    """Of an example's pictures together. For a single one, its own."""
+    return pictures[0].key if len(pictures) == 1 else digest([picture.key for picture in pictures])
 
 
 def identify(path: str, as_stored: bool = False) -> Picture:

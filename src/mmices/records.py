@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from mmices.errors import InputError
 from mmices.files import not_utf8, read_json
@@ -22,7 +22,21 @@ MAX_ROW_CHARACTERS = 1_000_000
 _AS_WRITTEN: dict[str, Any] = {"parse_int": str, "parse_float": str, "parse_constant": lambda _: None}
 _json = json.JSONDecoder(**_AS_WRITTEN).decode
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_TWICE = {"twice": True}  # the value of a column that stands twice, which matters only if it is used
 _PLURALS = {"answer": "answers", "caption": "captions"}
+
+
+Required = str | tuple[str, ...]  # a column's name, or names of which one will do
+
+
+class Embedded(NamedTuple):
+    """Where a picture lies in a Parquet file. Its bytes are left there."""
+
+    file: Path
+    column: str
+    row: int
+    position: int  # in the cell's list
+    path: str | None  # which stands in for the bytes if there are none
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,17 @@ class Record:
     def has(self, column: str) -> bool:
         value = self.fields.get(column)
         return bool(value.strip()) if isinstance(value, str) else value not in (None, [])
+
+    def first_of(self, columns: Sequence[str]) -> Any:
+        """The value in the first of them that the row has."""
+        return next((self.fields[column] for column in columns if column in self.fields), None)
+
+    def images(self, column: str) -> list[str | Embedded]:
+        """One or a list, without empty ones. A file's name keeps its spelling."""
+        value = self.structure(column)
+        items = [item for item in (value if isinstance(value, list) else [value]) if item is not None]
+        cells = [item if isinstance(item, Embedded) else self._scalar(column, item).strip() for item in items]
+        return [cell for cell in cells if cell != ""]
 
     def verbatim(self, column: str) -> str:
         """The value exactly as written, possibly empty."""
@@ -84,8 +109,8 @@ class Record:
         raise InputError(f'{self.place}: \'{column}\' looks like a list but is not one; write it as ["a", "b"]')
 
     def _scalar(self, column: str, value: Any) -> str:
-        if value is None:
-            raise InputError(f"{self.place}: '{column}' has no value")
+        if value is None or value is _TWICE:
+            raise InputError(f"{self.place}: '{column}' {'stands twice' if value else 'has no value'}")
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             raise InputError(f"{self.place}: '{column}' must be text, not {str(value)[:40]}")
         if isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
@@ -93,7 +118,7 @@ class Record:
         return str(value)
 
 
-def read_records(path: Path, required: Sequence[str]) -> list[Record]:
+def read_records(path: Path, required: Sequence[Required]) -> list[Record]:
     """The rows that are not blank. Column names ignore case and outer spaces."""
     suffix = path.suffix.lower()
     is_flat = suffix in (".csv", ".tsv", ".txt")
@@ -108,7 +133,9 @@ def read_records(path: Path, required: Sequence[str]) -> list[Record]:
     records = []
     for place, names, values in rows:
         fields = dict(zip(names, values, strict=True))
-        for column in required:
+        if len(fields) < len(names):
+            fields |= {name: _TWICE for name in names if names.count(name) > 1}
+        for column in (_present(one, names) for one in required):
             if names.count(column) != 1:
                 problem = "stands twice" if column in fields else "is missing"
                 raise InputError(f"{place}: '{column}' {problem}; found {', '.join(names)}")
@@ -135,9 +162,25 @@ def _tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
+def column_name(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
+def spellings(name: str) -> tuple[str, ...]:
+    """What a column that a user names may be called once it is read."""
+    lowered = column_name(name)
+    return lowered, _PLURALS.get(lowered, lowered)
+
+
+def _present(required: Required, names: Sequence[str]) -> str:
+    """The name under which a column is there; if it is not, its first."""
+    options = [required] if isinstance(required, str) else required
+    return next((option for option in options if option in names), options[0])
+
+
 @lru_cache(maxsize=64)
 def _columns(*names: str) -> list[str]:
-    lowered = ["_".join(name.lower().split()) for name in names]
+    lowered = list(map(column_name, names))
     return [name if _PLURALS.get(name) in lowered else _PLURALS.get(name, name) for name in lowered]
 
 
@@ -190,7 +233,7 @@ def _json_lines(path: Path) -> _Rows:
         yield place, _columns(*row), list(row.values())
 
 
-def _table(path: Path, required: Sequence[str]) -> _Rows:
+def _table(path: Path, required: Sequence[Required]) -> _Rows:
     csv.field_size_limit(MAX_ROW_CHARACTERS)
     header_line, separator = _find_header(path, required)
     lines = islice(_lines(path), header_line, None)
@@ -212,16 +255,16 @@ def _table(path: Path, required: Sequence[str]) -> _Rows:
         raise InputError(f"{path}, line {line}: {error}; is a quote left open?") from None
 
 
-def _find_header(path: Path, required: Sequence[str]) -> tuple[int, str]:
+def _find_header(path: Path, required: Sequence[Required]) -> tuple[int, str]:
     """The line that names the required columns, which may follow a title, and the separator that it uses."""
-    missing = list(required)
+    missing = needed = [_present(one, ()) for one in required]
     for number, line in enumerate(islice(_lines(path), 20)):
         for separator in ",;\t|":
             names = _columns(*(cell.strip('" \n') for cell in line.split(separator)))
-            missing = min(missing, [column for column in required if column not in names], key=len)
+            missing = min(missing, [name for one in required if (name := _present(one, names)) not in names], key=len)
             if not missing:
                 return number, separator
-    raise InputError(f"{path}: no column named {', '.join(map(repr, missing))}; it needs {', '.join(required)}")
+    raise InputError(f"{path}: no column named {', '.join(map(repr, missing))}; it needs {', '.join(needed)}")
 
 
 def _parquet(path: Path) -> _Rows:
@@ -229,15 +272,41 @@ def _parquet(path: Path) -> _Rows:
     import pyarrow.parquet as pq
 
     try:
-        table = pq.ParquetFile(path).read()
+        with pq.ParquetFile(path) as file:
+            leaves = {leaf.path: leaf for leaf in map(file.schema.column, range(len(file.schema)))}
+            binary = {name for name, leaf in leaves.items() if _is_binary(leaf)}
+            table = file.read([name for name in leaves if name not in binary])
+            whole = file.schema_arrow
+            count = file.metadata.num_rows
     except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path}: {error}") from None
-    names = _columns(*table.column_names)
-    features = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    columns = [_values(table[number], features.get(name)) for number, name in enumerate(table.column_names)]
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    names = _columns(*whole.names)
+    features = json.loads((whole.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    columns: list[list[Any]] = []
+    for name in whole.names:
+        if name in binary or any(leaf.startswith(f"{name}.") and leaf.endswith(".bytes") for leaf in binary):
+            cells = table[name].to_pylist() if name in table.column_names else [{}] * count
+            columns.append([_embedded(path, name, row, cell) for row, cell in enumerate(cells)])
+        elif name in table.column_names:
+            columns.append(_values(table[table.column_names.index(name)], features.get(name)))
+        else:
+            columns.append([None] * count)
     for number, values in enumerate(zip(*columns, strict=True), 1):
         if any(value is not None for value in values):
             yield f"{path}, row {number}", names, values
+
+
+def _is_binary(leaf: Any) -> bool:
+    return leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "NONE"
+
+
+def _embedded(file: Path, column: str, row: int, cell: Any) -> Any:
+    """Hugging Face stores a picture as its `bytes` and its `path`."""
+    items = cell if isinstance(cell, list) else [cell]
+    found = [
+        Embedded(file, column, row, place, item.get("path")) for place, item in enumerate(items) if item is not None
+    ]
+    return found or None
 
 
 def _values(column: Any, feature: Any) -> list[Any]:

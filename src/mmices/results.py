@@ -26,6 +26,9 @@ FIGURES = RESULTS / "figures"
 TABLES = RESULTS / "tables"
 REPORT = RESULTS / "report.html"
 
+# These begin the names of columns in a score file: one for each further or corpus metric, and each of a breakdown.
+STATISTICS = "statistics:"
+PART = "part:"
 PARQUET_OPTIONS = {"compression": "zstd", "write_page_checksum": True}
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 FEWEST_ANNOTATORS = 4  # with fewer, leaving one out never leaves the three that full marks need
 
@@ -21,6 +21,8 @@ class Task:
     papers_end: re.Pattern[str]  # where that protocol cuts a generation
     papers_removed: str  # the characters that it then removes
     decoding_tokens: int  # for estimates: beams times steps, weighted for their poorer use of a GPU
+    has_choices: bool = False
+    default_question: str | None = None  # for rows without one
 
     def papers_cut(self, generation: str) -> str:
         answer = self.papers_end.split(generation.strip(), maxsplit=1)[0]
@@ -65,4 +67,14 @@ _RECORDS = [
         decoding_tokens=120,
     ),
 ]
+_RECORDS.append(
+    replace(
+        _RECORDS[0],
+        name="choice",
+        label="Classification or multiple choice",
+        default_metric=lambda answers: "accuracy",
+        has_choices=True,
+        default_question="What does this image show?",
+    )
+)
 TASKS = {task.name: task for task in _RECORDS}

@@ -4,7 +4,7 @@ import gc
 import json
 import tempfile
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from statistics import fmean, median
@@ -39,16 +39,17 @@ def _timed(model: Model, engine_name: str, prompts: list[Prompt]) -> tuple[list[
     """With a cold image cache."""
     prompter = model.prompter
     requests, tokens, _ = zip(*map(prompter.fit, prompts), strict=True)
-    # Greedy `generate` reports no log-probability to compare.
-    decoding = replace(prompter.decoding(experiment=True), beams=max(2, model.options.beams))
+    beams = max(2, model.options.beams)  # greedy `generate` reports no log-probability to compare
     with tempfile.TemporaryDirectory() as images:
         engine = cast(Engine, backend_for(model.options, engine_name).open(model, Path(images)))
-        in_order(engine.generate(requests[:1], tokens[:1], decoding))  # loads the model, which is not what is timed
+        list(engine.generate_all(requests[:1], tokens[:1], beams))  # loads the model, which is not what is timed
         start = time.perf_counter()
-        return in_order(engine.generate(requests, tokens, decoding)), time.perf_counter() - start
+        return in_order(batch for _, batch in engine.generate_all(requests, tokens, beams)), time.perf_counter() - start
 
 
 def _answer(model: Model, prompt: Prompt, generation: Generation) -> str:
+    if scores := generation.of_choices:
+        return prompt.choices[scores.index(max(scores))]
     return model.reply_rule(prompt.task, prompt.protocol).clean(model.prompter.decode(generation.tokens)).answer
 
 
@@ -106,8 +107,9 @@ def verify(prompts: Path, findings: Path) -> None:
         assert dataset.metric
         ids = [prompt.query.id for prompt in dataset.prompts]
         ours, theirs = (list(islice(side, len(ids))) for side in sides)
-        if score := read_record(dataset.metric, Scoring).scorer(ids, dataset.answers):
-            found["score_gaps"][dataset.name] = fmean(score(ours)) - fmean(score(theirs))
+        for metric, score in read_record(dataset.metric, Scoring).scorers(ids, dataset.answers)[:1]:
+            if metric.reads != "probabilities" and metric.combine is None:
+                found["score_gaps"][dataset.name] = fmean(score(ours)) - fmean(score(theirs))
     found["summary"] = _summary(model.name, found)
     if not found["passed"]:
         sharper = "" if found["dtype"] == "float32" else " With dtype: float32 the test is sharper."

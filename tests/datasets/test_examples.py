@@ -50,7 +50,7 @@ def test_files_that_a_user_already_has_need_no_download(name, changes, sizes):
     sides = read_dataset(source.dataset)
     assert source.archives == ()
     assert tuple(map(len, sides)) == sizes
-    assert all(Path(example.image).is_file() and example.answers for side in sides for example in side)
+    assert all(Path(*example.images).is_file() and example.answers for side in sides for example in side)
 
 
 def test_the_karpathy_filter_keeps_the_questions_on_test_images():
@@ -88,7 +88,9 @@ def test_a_small_subset_fetches_only_its_own_images():
             "downloads": {"mirror": server.url},
         }
         examples = built(View("okvqa", 3, 5), overrides)
-    assert sorted(f"data/coco/{name}" for name, _ in server.requests) == sorted(examples.table["image"].to_pylist())
+    assert sorted(f"data/coco/{name}" for name, _ in server.requests) == sorted(
+        examples.paths(examples.table).flatten().to_pylist()
+    )
     assert len(server.requests) == 8
     assert "train2014.zip" in locate(load_config(), View("okvqa", 3, None)).archives
     assert "train2014.zip" not in locate(load_config(), View("okvqa", 100, 500)).archives
@@ -99,7 +101,7 @@ def test_a_page_that_was_saved_as_an_image_is_fetched_again():
     with serve(Path("mirror").absolute()) as server:
         own = {"okvqa": {"path": str(outside_data("samples") / "okvqa")}}
         overrides = {"datasets": own, "downloads": {"mirror": server.url}}
-        image = Path(built(View("okvqa", 1, 1), overrides).table["image"][0].as_py())
+        image = Path(built(View("okvqa", 1, 1), overrides).table["pictures"][0][0]["path"].as_py())
         sound = image.read_bytes()
         image.write_text("<html>Sign in</html>")
         built(View("okvqa", 1, 1), overrides)

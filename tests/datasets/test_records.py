@@ -37,7 +37,7 @@ def read(name, content):
     if content is not None:
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     support, _ = read_dataset(RowFiles(task="vqa", support=name, queries=name))
-    return [[one.id, one.image, one.question, *one.answers] for one in support]
+    return [[one.id, *one.images, one.question, *one.answers] for one in support]
 
 
 SAVED = {

@@ -11,7 +11,7 @@ from mmices.store import predictions
 from mmices.store.predictions import writing
 
 FOLDER = Path("store")
-ONE = Prediction("yes", [1, 2], 0, 0.5, [-0.25, -3.0], True)
+ONE = Prediction("yes", [1, 2], 0, 0.5, [-0.25, -3.0], True, [2, 3])
 OTHER = ONE._replace(text="no")
 
 

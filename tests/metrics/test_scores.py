@@ -13,7 +13,7 @@ import pytest
 from mmices.config.loading import load_config
 from mmices.errors import InputError
 from mmices.metrics import stemming
-from mmices.metrics.cider import tokenise
+from mmices.metrics.captions import tokenise
 from mmices.metrics.diagnostics import copy_rates, degenerate
 from mmices.metrics.metrics import METRICS
 from mmices.metrics.stemming import load_stemmer

@@ -68,7 +68,7 @@ def test_exact_through_mmices_score():
 
 
 def test_gqa_keeps_the_papers_rule_under_its_own_name():
-    assert load_config().datasets["gqa"].metric == "gqa"
+    assert load_config().datasets["gqa"].metric == ("gqa",)
     score = METRICS["gqa"].scorer([["3.4"], ["yes"], ["yes"]], [""] * 3, None)
     assert score(["34", "Yes.", "Yes!"]) == [100, 100, 0]
 

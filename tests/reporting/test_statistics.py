@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
 
-from mmices.reporting.statistics import interval
+from mmices.reporting.statistics import Bootstrap
+
+
+def interval(values, images):
+    bootstrap = Bootstrap(images)
+    return bootstrap.interval(values.mean(), bootstrap.means(values))
 
 
 def coverage(images, clustered, trials=600):

@@ -113,7 +113,7 @@ def test_yaml_as_people_write_it():
         (f"experiments: {{x: {GRID}, seed: 1}}}}", "my.yaml: experiments.x: unknown key 'seed'; did you mean 'seeds'"),
         ("models: {of-3b: {dtpye: float32}}", "models.of-3b: unknown key 'dtpye'"),
         ("models: {m: {path: x}}", "models.m: give family"),
-        ("datasets: {d: {task: vqa, support: a}}", "datasets.d.queries: Field required"),
+        ("datasets: {d: {task: vqa, support: a}}", "datasets.d: give support and queries"),
         ("datasets: {gqa: {metric: exakt}}", "datasets.gqa.metric: unknown name 'exakt'; did you mean 'exact'"),
         ("methods: {m: {base: ricse}}", "methods.m.base: unknown name 'ricse'; did you mean 'rices'"),
         (f"experiments: {{x: {GRID}, settings: no-demo-image}}}}", "x.settings: unknown name 'no-demo-image'"),

@@ -15,14 +15,14 @@ rule download_archive:
         "../scripts/download_archive.py"
 
 
-rule draw_scenes:
+rule draw_pictures:
     localrule: True
     output:
-        listing="results/work/downloads/scenes.list",
+        listing="results/work/downloads/{layout}.list",
     log:
-        "logs/draw_scenes.log",
+        "logs/draw_pictures/{layout}.log",
     script:
-        "../scripts/draw_scenes.py"
+        "../scripts/draw_pictures.py"
 
 
 rule download_weights:

@@ -6,9 +6,9 @@ rule check_metric:
     output:
         metric="results/work/metrics/{dataset}.{fingerprint}.json",
     params:
-        named=find.named_metric,
+        dataset=find.dataset_options,
         downloads=find.configured("downloads"),
-        code=find.code("scores"),
+        code=find.scores_code,
     log:
         "logs/check_metric/{dataset}.{fingerprint}.log",
     script:
@@ -27,7 +27,7 @@ rule score:
         scores="results/scores/{cell}.{fingerprint}.parquet",
     params:
         arguments=find.scoring,
-        code=find.code("scores"),
+        code=find.scores_code,
     priority: 1
     log:
         "logs/score/{cell}.{fingerprint}.log",

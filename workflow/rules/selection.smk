@@ -91,7 +91,8 @@ rule write_prompts:
         prompts="results/work/prompts/{dataset}/{method}/{setting}.{shots}-shot.{fingerprint}.parquet",
     params:
         seed=find.seed,
-        code=find.code("prompts"),
+        own=find.own_setting,
+        code=find.prompts_code,
     log:
         "logs/write_prompts/{dataset}/{method}/{setting}.{shots}-shot.{fingerprint}.log",
     script:

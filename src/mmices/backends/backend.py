@@ -20,8 +20,9 @@ class Prediction(NamedTuple):
     tokens: Sequence[int] = ()
     dropped: int = 0  # demonstrations that did not fit
     seconds: float = 0.0  # its share of the time that its batch took
-    log_probabilities: Sequence[float] = ()  # of the generation, where the back end reports it
+    log_probabilities: Sequence[float] = ()  # of the generation, where the back end reports it; or of each choice
     truncated: bool | None = False  # whether the token limit ended it; None if the store does not say
+    choice_lengths: Sequence[int] = ()  # where choices were ranked, the tokens of each
 
 
 Answered = Iterator[list[tuple[int, Prediction]]]
@@ -58,6 +59,7 @@ class Backend:
     on_gpu: bool = True  # else it runs on the submitting host
     stored: bool = True  # false where an answer is quicker to compute than to look up
     shares_work: bool = False  # encodes each image once, and computes a prefix that prompts share once
+    ranks: bool = False  # can give the log-probabilities of choices
     slowdown: float = 1.0  # for estimates, against the fast engine
     requirements: str | None = None  # a file of the libraries that it needs in an environment of its own
     further_source: tuple[str, ...] = ()  # files that it runs without importing them

@@ -2,4 +2,4 @@
 
 from mmices.backends.backend import Backend
 
-BACKEND = Backend("transformers", "mmices.backends.engines.transformers:TransformersEngine", slowdown=30)
+BACKEND = Backend("transformers", "mmices.backends.engines.transformers:TransformersEngine", ranks=True, slowdown=30)

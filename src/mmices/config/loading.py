@@ -48,7 +48,7 @@ def _read(path: Path) -> dict[str, Any]:
 def _another_kind(base: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
     """Whether an entry redefines a predefined name, so that none of the old keys apply."""
     if "layout" in base and "layout" not in given:
-        return isinstance(given.get("support"), str) and "task" in given
+        return isinstance(given.get("support") or given.get("source"), str) and "task" in given
     if "base" in base:
         return "function" in given or "file" in given
     return any(key in base and given.get(key, base[key]) != base[key] for key in ("family", "layout"))

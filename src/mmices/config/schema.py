@@ -11,9 +11,9 @@ from mmices.cells import Order
 from mmices.errors import require_known
 from mmices.metrics.metrics import METRICS
 from mmices.models.family import families
-from mmices.options.base import Count, Keyword, Location, Name, Several, Strict
+from mmices.options.base import Count, Location, Name, Several, Strict
 from mmices.options.datasets import Dataset, Downloads, Published
-from mmices.options.methods import MethodOptions
+from mmices.options.methods import MethodOptions, SettingOptions
 from mmices.options.models import ModelOptions
 from mmices.prompts.settings import SETTINGS
 from mmices.selection.methods import METHODS
@@ -33,7 +33,7 @@ else:
         ),
     ]
 
-SettingName = Annotated[Keyword, AfterValidator(lambda name: require_known(name, SETTINGS))]
+SettingName = Annotated[str, AfterValidator(lambda name: name.lower() if name.lower() in SETTINGS else name)]
 Shots = Annotated[int, Field(ge=0, le=1024)]
 Seed = Annotated[int, Field(ge=0)]
 
@@ -102,6 +102,7 @@ class Config(Strict):
     datasets: dict[Name, Dataset]
     models: dict[Name, AnyModel]
     methods: dict[Name, MethodOptions]
+    settings: dict[Name, SettingOptions] = Field(default_factory=dict)
     experiments: dict[Name, Experiment]
     paper: Paper
     downloads: Downloads
@@ -118,16 +119,17 @@ class Config(Strict):
             _require(f"{key}.datasets", scope.datasets, self.datasets)
             if isinstance(scope, Experiment):
                 _require(f"{key}.methods", scope.methods, self.methods)
+                _require(f"{key}.settings", scope.settings, [*SETTINGS, *self.settings])
                 _require(f"{key}.baseline", filter(None, [scope.baseline]), scope.methods)
         for name, method in self.methods.items():
             _require(f"methods.{name}.base", filter(None, [method.base]), METHODS)
+        for name in self.settings.keys() & SETTINGS.keys():
+            raise ValueError(f"settings.{name}: that name is taken by a built-in setting")
         for name, dataset in self.datasets.items():
-            _require(f"datasets.{name}.metric", filter(None, [dataset.metric]), METRICS)
+            _require(f"datasets.{name}.metric", (one for one in dataset.metric or () if ":" not in one), METRICS)
             if isinstance(dataset, Published):
                 _require(f"datasets.{name}", dataset.archives + dataset.image_archives, self.downloads.archives)
                 _require(f"datasets.{name}.images_of", filter(None, [dataset.images_of]), self.datasets)
-                if dataset.path is None and not dataset.archives:
-                    raise ValueError(f"datasets.{name}: give path, the folder that holds its annotation files")
         if self.encoders.image is None or self.encoders.text is None:
             raise ValueError("encoders: image and text must both be set")
         return self

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +17,25 @@ from mmices.picture import Picture
 from mmices.results import open_parquet
 from mmices.tasks import TASKS
 
+COLUMN = "column:"  # begins the name of each of the dataset's own columns
+PICTURE = pa.struct(
+    {"key": pa.string(), "path": pa.string(), "width": pa.int32(), "height": pa.int32(), "as_stored": pa.bool_()}
+)
 SCHEMA = pa.schema(
     {
         "id": pa.string(),
-        "image": pa.string(),
+        "pictures": pa.list_(PICTURE),
         "image_id": pa.string(),
-        "image_key": pa.string(),
-        "width": pa.int32(),
-        "height": pa.int32(),
+        "image_key": pa.string(),  # of its pictures together
         "question": pa.string(),
         "answers": pa.list_(pa.string()),
-        "kind": pa.string(),
+        "choices": pa.list_(pa.string()),  # its own, in multiple choice
+        "group": pa.string(),
+        "cluster": pa.int32(),  # for a query; equal for those that share a picture, and so are not independent
         "text": pa.string(),  # what retrieval by text compares; null for a query that is to be captioned
         "image_row": pa.int32(),  # in the feature matrices, which list the support side's distinct values first
         "text_row": pa.int32(),
-        "copies": pa.list_(pa.string()),  # for a query, the keys of the support images that are near copies of its own
+        "copies": pa.list_(pa.string()),  # for a query, the other image keys that show one of its pictures or a copy
         "sampled": pa.bool_(),  # queries whose whole prompts are kept for people to read
     }
 )
@@ -43,6 +48,8 @@ class Examples:
             self.facts: dict[str, Any] = json.loads(file.schema_arrow.metadata[b"mmices"])
             # Of the whole dataset, whatever the subset.
             self.longest_answers: list[str] = json.loads(file.schema_arrow.metadata[b"longest answers"])
+            # Empty if each row has its own.
+            self.choices: tuple[str, ...] = tuple(json.loads(file.schema_arrow.metadata[b"choices"]))
         self.task = TASKS[self.facts["task"]]
         self.support_size: int = self.facts["support"]
         self.query_count: int = self.facts["queries"]
@@ -66,12 +73,25 @@ class Examples:
         first = pc.list_slice(self.table["answers"], 0, 1)
         return pc.binary_join(first, "")  # empty for a query without answers
 
-    def pictures(self, rows: pa.Table) -> list[Picture]:
-        columns = (rows[name].to_pylist() for name in ("image_key", "image", "width", "height"))
-        return [
-            Picture(key, path, width, height, self.facts["as_stored"])
-            for key, path, width, height in zip(*columns, strict=True)
-        ]
+    @staticmethod
+    def pictures(rows: pa.Table) -> list[tuple[Picture, ...]]:
+        flat = pc.list_flatten(rows["pictures"]).combine_chunks()
+        pictures = map(Picture, *(field.to_pylist() for field in flat.flatten()))
+        return [tuple(islice(pictures, count)) for count in pc.list_value_length(rows["pictures"]).to_pylist()]
+
+    @staticmethod
+    def paths(rows: pa.Table) -> pa.ListArray:
+        pictures = rows["pictures"].combine_chunks()
+        offsets = pc.subtract(pictures.offsets, pictures.offsets[0])
+        return pa.ListArray.from_arrays(offsets, pictures.flatten().field("path"))
+
+    @property
+    def own_columns(self) -> list[str]:
+        return [name.removeprefix(COLUMN) for name in self.table.column_names if name.startswith(COLUMN)]
+
+    @cached_property
+    def query_choices(self) -> list[tuple[str, ...]]:
+        return [tuple(own) or self.choices for own in self.queries["choices"].to_pylist()]
 
     def distinct(self, row_column: str) -> pa.Table:
         """One example for each row of the image or text feature matrix."""
@@ -109,3 +129,8 @@ def same_images(support: Sequence[Sequence[Any]], queries: Sequence[Sequence[Any
     for names in set(zip(*queries, strict=True)):
         found[names] = np.array(sorted({row for key in enumerate(names) for row in holders.get(key, ())}), np.int64)
     return [found[names] for names in zip(*queries, strict=True)]
+
+
+def one_or_all(paths: list[str]) -> str | list[str]:
+    """An example's `image` as users write it."""
+    return paths[0] if len(paths) == 1 else paths

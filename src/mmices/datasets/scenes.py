@@ -1,14 +1,16 @@
 """`scenes`: drawings of coloured shapes in four landscapes, with questions of four kinds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
+from mmices.datasets.example import Example, Sides
 from mmices.draws import random_number, sample
-from mmices.files import CACHE, atomic, write_text
+from mmices.files import CACHE
 
 SUPPORT_IMAGES = 48
 QUERY_IMAGES = 12
@@ -20,7 +22,6 @@ _PLACES = {
     "snow": ("#b9c2cc", "#ffffff"),
     "night": ("#0a0a28", "#26262e"),
 }
-_Fields = tuple[str, str, str, str, tuple[str], str, str]
 
 
 class _Scene(NamedTuple):
@@ -44,28 +45,19 @@ def _sides() -> tuple[list[_Scene], list[_Scene]]:
     return scenes[:SUPPORT_IMAGES], scenes[-QUERY_IMAGES:]
 
 
-def are_drawn() -> bool:
-    return all(scene.path.exists() for side in _sides() for scene in side)
+def drawings() -> dict[Path, Callable[[], Image.Image]]:
+    return {scene.path: partial(_draw, scene) for side in _sides() for scene in side}
 
 
-def draw_scenes(listing: Path) -> None:
-    """Write the pictures, and a list of them."""
-    support, queries = _sides()
-    for scene in support + queries:
-        _draw(scene)
-    write_text(listing, "".join(f"{scene.path}\n" for scene in support + queries))
-
-
-def scene_examples() -> tuple[list[_Fields], list[_Fields]]:
-    """The fields of the support examples and of the queries."""
+def examples() -> Sides:
     support, queries = _sides()
     return (
-        [fields for scene in support for fields in _examples(scene, questions=3)],
-        [fields for scene in queries for fields in _examples(scene, questions=2)],
+        [example for scene in support for example in _examples(scene, questions=3)],
+        [example for scene in queries for example in _examples(scene, questions=2)],
     )
 
 
-def _draw(scene: _Scene) -> None:
+def _draw(scene: _Scene) -> Image.Image:
     sky, ground = _PLACES[scene.place]
     image = Image.new("RGB", (256, 256), sky)
     pen = ImageDraw.Draw(image)
@@ -74,11 +66,10 @@ def _draw(scene: _Scene) -> None:
         x = 48 + 80 * column
         y = 70 + random_number("row", scene.name, column) % 120
         pen.regular_polygon((x, y, 36), _SHAPES[scene.shape], fill=_COLOURS[scene.colour])
-    with atomic(scene.path, sync=False) as partial:
-        image.save(partial, "PNG")
+    return image
 
 
-def _examples(scene: _Scene, questions: int) -> Iterator[_Fields]:
+def _examples(scene: _Scene, questions: int) -> Iterator[Example]:
     _, shape, colour, count = scene
     guess = list(_SHAPES)[random_number("guess", scene.name) % len(_SHAPES)]
     subject = f"is the {shape}" if count == 1 else f"are the {shape}s"
@@ -90,4 +81,5 @@ def _examples(scene: _Scene, questions: int) -> Iterator[_Fields]:
     ]
     for index in sample(len(asked), questions, "questions", scene.name):
         kind, question, answer = asked[index]
-        yield f"{scene.name}-{index}", str(scene.path), scene.name, question, (answer,), kind, "scenes"
+        name = f"{scene.name}-{index}"
+        yield Example(name, (str(scene.path),), scene.name, question, (answer,), "scenes", {"answer_type": kind})

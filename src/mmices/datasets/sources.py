@@ -9,12 +9,17 @@ from pathlib import Path
 from PIL import Image
 
 from mmices.cells import View
+from mmices.datasets.example import Example
 from mmices.datasets.layouts import read_dataset
+from mmices.datasets.rows import row_files
+from mmices.datasets.vl_icl import vl_icl_files
 from mmices.errors import InputError
 from mmices.files import LOGS, RESULTS, content_stamp, digest, stamp
-from mmices.options.datasets import Dataset, Downloads, Gqa, Karpathy, Published, RowFiles, Size, Vqa
+from mmices.options.datasets import Dataset, Downloads, Drawn, Gqa, Karpathy, Published, RowFiles, Size, VlIcl, Vqa
+from mmices.tasks import TASKS
 
 FEW_IMAGES = 5_000  # up to here, images are fetched singly rather than as archives
+_PICTURES_SAMPLED = 200
 _KARPATHY_ARCHIVE = "caption_datasets.zip"
 _KARPATHY_FILE = "dataset_coco.json"
 
@@ -29,6 +34,7 @@ class Source:
     files: tuple[Path, ...] = ()  # the user's own annotation files
     archives: tuple[str, ...] = ()
     image_url: str | None = None
+    some_images: tuple[str, ...] = ()  # paths, from which to judge their sizes
 
 
 def image_stamps(folder: Path) -> str:
@@ -52,18 +58,39 @@ def locate(
     dataset = datasets[view.dataset]
     if isinstance(dataset, Published):
         return _published(datasets, downloads, view, stamps)
+    if isinstance(dataset, Drawn):
+        return Source(dataset, "", _capped(_size_of(*read_dataset(dataset)), view))
+
+    if isinstance(dataset, VlIcl):
+        files = vl_icl_files(dataset)
+    else:
+        files = [file for one in (dataset.support, dataset.queries, dataset.source) if one for file in row_files(one)]
     size = Size(support=200, queries=50, images=100)
-    if not isinstance(dataset, RowFiles):
-        return Source(dataset, "", _capped(size, view))
-    files = (dataset.support, dataset.queries)
     images: list[str] = []
     with suppress(InputError):  # the examples stage reports it
         support, queries = read_dataset(dataset)
-        images = sorted({example.image for example in support + queries})
-        query_images = len({example.image for example in queries})
-        size = Size(support=len(support), queries=len(queries), images=len(images), query_images=query_images)
-    version = digest(list(map(content_stamp, files)), list(map(stamp, images)))
-    return Source(dataset, version, _capped(size, view), files)
+        images = sorted({image for example in support + queries for image in example.images})
+        size = _size_of(support, queries)
+        if TASKS[dataset.task].has_choices and isinstance(dataset, RowFiles):
+            choices = queries[0].choices or dataset.choices or {example.answers[0] for example in support}
+            size = size.model_copy(update={"choices": len(choices)})
+    # In an imagefolder the pictures' own paths are the rows.
+    version = digest(list(map(content_stamp, files)), images, list(map(stamp, images)))
+    sample = tuple(images[:: len(images) // _PICTURES_SAMPLED + 1])
+    return Source(dataset, version, _capped(size, view), tuple(files), some_images=sample)
+
+
+def _size_of(support: list[Example], queries: list[Example]) -> Size:
+    query_images = {image for example in queries for image in example.images}
+    images = query_images.union(*(example.images for example in support))
+    pictures = max(len(example.images) for example in queries)
+    return Size(
+        support=len(support),
+        queries=len(queries),
+        images=len(images),
+        query_images=len(query_images),
+        pictures=pictures,
+    )
 
 
 def _published(
@@ -75,13 +102,16 @@ def _published(
     def folder_of(archive: str) -> Path:
         return downloads.folder / downloads.archives[archive].into
 
+    if dataset.path is None and not dataset.archives:
+        raise InputError(f"datasets.{view.dataset}: give path, the folder that holds its annotation files")
     archives = [] if dataset.path else list(dataset.archives)
     path = dataset.path or folder_of(dataset.archives[0])
     owner = datasets[dataset.images_of] if dataset.images_of else dataset
     if not isinstance(owner, Published):
         raise InputError(f"datasets.{view.dataset}.images_of: '{dataset.images_of}' is not in a published layout")
     beside = isinstance(dataset, Vqa) and dataset.path and (path / dataset.support.image).parent.is_dir()
-    own_images = dataset.images or (path if beside else None) or owner.images or owner.path
+    below = dataset.image_folder and (path / dataset.image_folder).is_dir() and path / dataset.image_folder
+    own_images = dataset.images or below or (path if beside else None) or owner.images or owner.path
     images = own_images or path
     image_url = None
     if own_images is None and owner.image_archives:
@@ -129,9 +159,8 @@ def _size_from_bytes(files: list[Path]) -> Size:
 def _capped(size: Size, view: View) -> Size:
     support = min(size.support, view.max_support or size.support)
     queries = min(size.queries, view.max_queries or size.queries)
-    return Size(
-        support=support,
-        queries=queries,
-        images=min(size.images, support + queries),
-        query_images=min(queries, size.query_images or queries),
+    images = min(size.images, (support + queries) * size.pictures)
+    query_images = min(queries * size.pictures, size.query_images or queries)
+    return size.model_copy(
+        update={"support": support, "queries": queries, "images": images, "query_images": query_images}
     )

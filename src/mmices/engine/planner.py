@@ -52,22 +52,21 @@ def _nodes(prompts: Sequence[Tokens]) -> list[Ints]:
     return [prompt.ids | (_numbered(prompt, numbers)[prompt.images] << 32) for prompt in prompts]
 
 
-def _equal_start(first: Ints, second: Ints) -> int:
+def equal_start(first: Ints, second: Ints) -> int:
     shorter = min(len(first), len(second))
     differs = first[:shorter] != second[:shorter]
-    place = int(differs.argmax())
-    return place if differs[place] else shorter
+    return int(differs.argmax()) if differs.any() else shorter
 
 
 def common_prefix(first: Tokens, second: Tokens) -> int:
-    return _equal_start(*_nodes([first, second]))
+    return equal_start(*_nodes([first, second]))
 
 
 def depth_first(prompts: Sequence[Tokens]) -> tuple[list[int], Ints]:
     """The prompts' order in the tree, and in that order each one's common prefix with the one before."""
     nodes = _nodes(prompts)
     order = sorted(range(len(prompts)), key=lambda index: nodes[index].tobytes())
-    shared = [_equal_start(nodes[before], nodes[after]) for before, after in pairwise(order)]
+    shared = [equal_start(nodes[before], nodes[after]) for before, after in pairwise(order)]
     return order, np.array([0, *shared][: len(order)], np.int64)
 
 
@@ -77,7 +76,7 @@ def _rows(prompts: Sequence[Tokens], beams: int) -> list[_Row]:
     order, prefixes = depth_first(prompts)
     for index, shared in zip(order, prefixes.tolist(), strict=True):
         length = len(prompts[index])
-        slots = beams * (prompts[index].max_new_tokens - 1)
+        slots = prompts[index].slots(beams)
         is_mostly_shared = 2 * shared >= min(previous, length)
         if rows and is_mostly_shared and rows[-1].has_room(length, shared, slots):
             rows[-1].length += length - shared

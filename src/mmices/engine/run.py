@@ -12,6 +12,7 @@ from mmices.engine.beam import beam_search
 from mmices.engine.decoder import Decoder, Step
 from mmices.engine.kernels import can_join
 from mmices.engine.planner import Tree, batches
+from mmices.engine.ranking import rank
 from mmices.engine.sequence import Decoding, Generation, Ints, Tokens
 from mmices.engine.trunk import Group, Trunk, groups
 from mmices.hardware import free_memory, joined_for, split_on_out_of_memory
@@ -60,6 +61,10 @@ class Batch:
 
     def advance(self, parents: Ints, tokens: Ints) -> Tensor:
         """The logits [beams, vocabulary] after adding one token to each of `parents`."""
+        return self.decoder.head(self.extend(parents, tokens))
+
+    def extend(self, parents: Ints, tokens: Ints) -> Tensor:
+        """The same, as hidden states [beams, width]."""
         tensor = self.decoder.geometry.tensor
         self.cache.branch(parents)
         self._images = self._images[parents]
@@ -67,7 +72,7 @@ class Batch:
         self._positions = positions + 1
         grid = tensor(positions).expand(len(self.tree.positions), -1)
         step = Step(tensor(tokens), grid, self._images, np.zeros_like(tokens), None, self._starts, 0, self._memory)
-        return self.decoder.head(self.decoder.forward(step, self.cache, self.cache.tips())[0])
+        return self.decoder.forward(step, self.cache, self.cache.tips())[0]
 
     def release(self) -> None:
         self.__dict__.pop("cache", None)
@@ -144,9 +149,11 @@ def generate(
     budget: int | None = None,
     trunk: Trunk | None = None,
 ) -> Iterator[list[tuple[int, Generation]]]:
-    """`trunk` is that of the call before."""
+    """Either all prompts have branches, or none. `trunk` is that of the call before."""
 
     def search(batch: Batch) -> list[Generation]:
+        if trees := [prompt.branches for prompt in batch.prompts if prompt.branches]:
+            return rank(batch.prefill()[0], batch.extend, decoder.head, trees)
         limits = np.array([prompt.max_new_tokens for prompt in batch.prompts])
         return beam_search(decoder.head(batch.prefill()[0]), batch.advance, limits, decoding)
 

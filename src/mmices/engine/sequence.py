@@ -1,11 +1,13 @@
 """What goes into the engine and what comes out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmices.engine.branches import Branches
 from mmices.errors import InputError
 
 Ints = NDArray[np.int64]
@@ -22,6 +24,7 @@ class Tokens:
     next_image: int = -1  # of the generated tokens
     grid: Ints | None = None  # [axes, length] positions, where they are not simply 0, 1, 2, ...
     begun: Ints | None = None  # [images], for a part of a prompt: how many tokens of each came before it
+    branches: Branches | None = None  # its choices, which are scored in place of generating
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -29,6 +32,10 @@ class Tokens:
     @property
     def positions(self) -> Ints:
         return np.arange(len(self))[None] if self.grid is None else self.grid
+
+    def slots(self, beams: int) -> int:
+        """The tokens that may be added to it, over all beams or branches."""
+        return self.branches.size if self.branches else beams * (self.max_new_tokens - 1)
 
     def cut(self, start: int, stop: int | None = None) -> "Tokens":
         """A part of a whole prompt, with only the images that it and the generated tokens have."""
@@ -45,12 +52,19 @@ class Tokens:
             int(renumbered[next_image]),
             self.positions[:, start:stop].copy(),
             np.bincount(self.images[:start] + 1, minlength=len(renumbered))[kept + 1],
+            self.branches if stop is None else None,
         )
 
 
 class Generation(NamedTuple):
     tokens: tuple[int, ...]  # with the end token, if one came
     log_probability: float
+    of_choices: tuple[float, ...] = ()  # where they were ranked, each one's; `tokens` are then the likeliest's
+
+
+def ranked(choices: Sequence[tuple[int, ...]], log_probabilities: Sequence[float]) -> Generation:
+    best = int(np.argmax(log_probabilities))
+    return Generation(choices[best], log_probabilities[best], tuple(log_probabilities))
 
 
 @dataclass(frozen=True)

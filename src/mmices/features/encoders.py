@@ -62,3 +62,8 @@ def encode_texts(weights: Weights, texts: Sequence[str]) -> Iterator[Tensor]:
             vectors = model.encode(batch, batch_size=size, convert_to_tensor=True, show_progress_bar=False)
             yield from normalize(vectors, dim=-1).cpu()
             bar.update(len(batch))
+
+
+def joint_vector(vectors: Sequence[Tensor]) -> Tensor:
+    """Of an example's pictures together: the direction of their mean."""
+    return vectors[0] if len(vectors) == 1 else normalize(torch.stack(list(vectors)).mean(0), dim=0)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mmices.datasets.examples import Examples
 from mmices.download.weights import Weights, read_weights
-from mmices.features.encoders import encode_images, encode_texts
+from mmices.features.encoders import encode_images, encode_texts, joint_vector
 from mmices.files import CACHE, atomic, digest, read_record
 from mmices.source import PLUMBING, code_of
 from mmices.tensor_cache import TensorCache
@@ -23,10 +23,10 @@ def extract_features(modality: str, examples: Path, encoder: Path, features: Pat
     if modality == "text":
         _write_text_features(data.distinct("text_row")["text"].to_pylist(), weights, features)
         return
-    pictures = data.pictures(data.distinct("image_row"))
+    shown = data.pictures(data.distinct("image_row"))
     cache = _cache("image", weights)
-    _complete(cache, {picture.key: picture for picture in pictures}, encode_images, weights)
-    _write_matrix(cache, [picture.key for picture in pictures], features)
+    _complete(cache, {picture.key: picture for pictures in shown for picture in pictures}, encode_images, weights)
+    _write_matrix(cache, [[picture.key for picture in pictures] for pictures in shown], features)
 
 
 def extract_draft_features(drafts: Path, encoder: Path, features: Path) -> None:
@@ -37,7 +37,7 @@ def extract_draft_features(drafts: Path, encoder: Path, features: Path) -> None:
 def _write_text_features(texts: list[str], weights: Weights, features: Path) -> None:
     cache = _cache("text", weights)
     _complete(cache, {digest(text): text for text in sorted(texts, key=len)}, encode_texts, weights)
-    _write_matrix(cache, list(map(digest, texts)), features)
+    _write_matrix(cache, [[digest(text)] for text in texts], features)
 
 
 def _cache(modality: str, weights: Weights) -> TensorCache:
@@ -45,12 +45,12 @@ def _cache(modality: str, weights: Weights) -> TensorCache:
     return TensorCache(CACHE / "features" / digest(modality, weights.digest, code.digest))
 
 
-def _write_matrix(cache: TensorCache, keys: list[str], features: Path) -> None:
-    """Row by row, so that the matrix is never in memory."""
+def _write_matrix(cache: TensorCache, rows: list[list[str]], features: Path) -> None:
+    """Row by row, so that the matrix is never in memory. A row is made of the vectors under some keys."""
     with atomic(features) as partial, partial.open("wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (len(keys), len(cache[keys[0]]))}
+        header = {"descr": "<f4", "fortran_order": False, "shape": (len(rows), len(cache[rows[0][0]]))}
         np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(cache[key].numpy().tobytes() for key in keys)
+        file.writelines(joint_vector([cache[key] for key in keys]).numpy().tobytes() for keys in rows)
 
 
 def _complete(

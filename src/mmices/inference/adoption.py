@@ -67,10 +67,12 @@ def _disagreement(compared: Sequence[tuple[Prediction, Prediction]], tolerance: 
         old, new = different[0]
         return f"{len(different)} of {len(compared)} answered anew differ, such as {new.text!r} for {old.text!r}"
     gaps = [
-        abs(before - after) / max(1, len(old.tokens))
+        abs(before - after) / length
         for old, new in compared
         if old.text == new.text
-        for before, after in zip(old.log_probabilities, new.log_probabilities, strict=False)  # format 1 has none
+        for before, after, length in zip(  # format 1 has none
+            old.log_probabilities, new.log_probabilities, old.choice_lengths or [max(1, len(old.tokens))], strict=False
+        )
     ]
     if gaps and median(gaps) > tolerance.gap:
         return f"their log-probabilities have moved by {median(gaps):.1e} a token"

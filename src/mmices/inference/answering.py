@@ -74,7 +74,9 @@ class Answering:
         options = self.model.options
         if getattr(options, "beams", None) != 1 or options.overflow != "error":
             return known
-        missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in known}
+        missing = {
+            key: one for key, one in zip(keys, requests, strict=True) if key not in known and not one.continuations
+        }
         limits = limits_in(folders, images) if missing else set()
         stands_for = {
             request_key(request._replace(max_new_tokens=limit), False): key

@@ -30,7 +30,7 @@ def _variants(tokens: Tokens, query_images: int, generated: Sequence[int]) -> li
     """The prompt and some generated tokens: as it is, with the demonstrations' images hidden, and with the query's."""
     ids = np.append(tokens.ids, generated).astype(np.int64)
     images = np.append(tokens.images, [tokens.next_image] * len(generated)).astype(np.int64)
-    continued = replace(tokens, ids=ids, images=images, max_new_tokens=1)
+    continued = replace(tokens, ids=ids, images=images, max_new_tokens=1, branches=None)
     split = len(tokens.image_keys) - query_images
     demonstrations = tokens.image_keys[:split]
     query = tokens.image_keys[split:]

@@ -23,6 +23,8 @@ SHARD = pa.schema(
         "truncated": pa.bool_(),
         "dropped": pa.int32(),
         "seconds": pa.float32(),
+        "log_probabilities": pa.list_(pa.float32()),  # of each choice, where they were ranked
+        "choice_lengths": pa.list_(pa.int32()),
         "sample": pa.string(),  # the whole prompt as JSON, for some queries
     }
 )

@@ -49,6 +49,7 @@ def infer(batch: Path, shard: str, answers: Path) -> None:
     protocol = sets[0].protocol  # which is that of the model and the dataset
     facts = answering.facts | {
         "reply": asdict(answering.model.reply_rule(examples.task.name, protocol)),
+        "answer_by": ("likelihood" if protocol.ranks else "generation") if examples.task.has_choices else None,
         "max_new_tokens": protocol.max_new_tokens if answering.model.family.prompter else None,
         "model": answering.model.options.model_dump(mode="json"),
         "code": work.code.digest,
@@ -104,6 +105,8 @@ def _answers(
                     "truncated": prediction.truncated,
                     "dropped": prediction.dropped,
                     "seconds": prediction.seconds,
+                    "log_probabilities": prediction.log_probabilities if prediction.choice_lengths else None,
+                    "choice_lengths": prediction.choice_lengths or None,
                     "sample": _sample(answering, prompt.without(prediction.dropped)) if sampled[query] else None,
                 }
                 for (cell, query), prompt, prediction in zip(block.label, block.prompts, predictions, strict=True)

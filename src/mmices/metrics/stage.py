@@ -1,24 +1,27 @@
 """The scoring stage: from a batch's shards to one cell's generations, its per-query scores and their summary."""
 
+import math
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mmices.cells import Cell
-from mmices.datasets.examples import Examples
+from mmices.datasets.examples import COLUMN, Examples
 from mmices.files import read_record
 from mmices.inference.shards import read_cell, replies_in
+from mmices.metrics.choosing import choice_in, probabilities
 from mmices.metrics.diagnostics import copy_rates, degenerate
+from mmices.metrics.metrics import Metric
 from mmices.metrics.scoring import Scoring
 from mmices.prompts.files import demonstrations_shown
 from mmices.prompts.order import PromptSet
-from mmices.results import write_result
+from mmices.results import PART, STATISTICS, write_result
 
 
 def score_cell(
@@ -49,52 +52,103 @@ def score_cell(
         "run": run,
         "seconds": pc.sum(rows["seconds"]).as_py(),
     }
+    scoring = read_record(metric, Scoring)
     replies = replies_in(rows, run)
     # Running on to the limit after the turn had ended cuts nothing off.
     truncated = [
         at_limit and not reply.is_over for at_limit, reply in zip(rows["truncated"].to_pylist(), replies, strict=True)
     ]
     generated = {name: rows[name] for name in ("generation", "dropped", "sample")} | {"truncated": truncated}
+    generated |= {"question": queries["question"], "answers": queries["answers"], "images": data.paths(queries)}
+    if run["answer_by"] == "likelihood":
+        generated |= {"choices": data.query_choices, "log_probabilities": rows["log_probabilities"]}
     write_result(generations, pa.table({"query_id": queries["id"], **generated, **shown}), facts)
 
-    scoring = read_record(metric, Scoring)
-    references = queries["answers"].to_pylist()
     raw = rows["generation"].to_pylist()
-    predictions = [reply.answer for reply in replies]
-    scorer = scoring.scorer(queries["id"].to_pylist(), references)
-    values = scorer(predictions) if scorer else []
+    said = [reply.answer for reply in replies]
+    outputs = {
+        "generations": raw,
+        **(_chosen(data, rows, said, scoring) if run["answer_by"] else {"predictions": said}),
+    }
+    predictions = outputs["predictions"]
+    references = queries["answers"].to_pylist()
+    statistics = {
+        record: np.array(scorer(outputs[record.reads]), np.float64).reshape(len(references), -1)
+        for record, scorer in scoring.scorers(queries["id"].to_pylist(), references)
+    }
+    parts = {name: _texts(queries[column]) for name, column in scoring.parts.items()}
+    totals = {record.name: record.total(values) for record, values in statistics.items()}
     copied, copied_last = copy_rates(predictions, shown["demo_answers"].to_pylist())
     facts |= {
         "generations": generations.name,
-        "metric": scoring.metric,
-        "score": fmean(values) if values else None,
-        "by_type": _means_by(queries["kind"].to_pylist(), values) if values else {},
+        "metric": next(iter(totals), None),
+        "score": next(iter(totals.values()), None),
+        "metrics": totals,
+        "breakdown": list(parts),
+        "by_type": _by_part(statistics, parts, queries),
         "truncated": sum(truncated),
-        "empty": predictions.count(""),
+        "empty": said.count(""),
+        "unmatched": predictions.count("") if run["answer_by"] else 0,
         "copied": copied,
         "copied_last": copied_last,
         "dropped": pc.sum(rows["dropped"]).as_py(),
         "changed": 100 * pc.sum(shown["changed"]).as_py() / max(1, len(shown["demo_ids"].values)),
-        "warning": degenerate(predictions, raw, references),
+        "warning": degenerate(
+            [found or reply for found, reply in zip(predictions, said, strict=True)], raw, references
+        ),
     }
     if facts["warning"]:
         print(f"Warning: {cell.name}: {facts['warning']}", file=sys.stderr)
+
     samples = [
         {"question": query["question"], "answers": query["answers"]} if query["sampled"] else None
         for query in queries.select(["question", "answers", "sampled"]).to_pylist()
     ]
-    score_column = pa.array(values, pa.float64()) if values else pa.nulls(len(predictions), pa.float64())
+    lead = next(iter(statistics.values()), None)
     columns = {
         "query_id": queries["id"],
-        "image": queries["image_row"],
+        "image": queries["cluster"],
         "prediction": predictions,
-        "score": score_column,
+        "score": pa.nulls(len(predictions), pa.float64()) if lead is None else lead[:, 0],
+        "sample": samples,
     }
-    write_result(scores, pa.table(columns | {"sample": samples}), facts)
+    for place, (record, values) in enumerate(statistics.items()):
+        if place or record.combine:
+            columns[STATISTICS + record.name] = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    columns |= {PART + name: values for name, values in parts.items()}
+    write_result(scores, pa.table(columns), facts)
 
 
-def _means_by(kinds: Sequence[str], values: Sequence[float]) -> dict[str, float]:
-    by_kind = defaultdict(list)
-    for kind, value in zip(kinds, values, strict=True):
-        by_kind[kind].append(value)
-    return {kind: fmean(by_kind[kind]) for kind in sorted(by_kind) if kind}
+def _chosen(data: Examples, rows: pa.Table, replies: list[str], scoring: Scoring) -> dict[str, list[Any]]:
+    """Each query's choice, empty if its reply names none, and the probabilities of its choices."""
+    predictions = []
+    spreads = []
+    scored = zip(rows["log_probabilities"].to_pylist(), rows["choice_lengths"].to_pylist(), strict=True)
+    for choices, reply, (sums, lengths) in zip(data.query_choices, replies, scored, strict=True):
+        if sums:
+            scores = np.divide(sums, lengths if scoring.per_token else 1)
+            predictions.append(choices[scores.argmax()])
+            spreads.append(probabilities(choices, scores.tolist()))
+        else:
+            predictions.append(choice_in(reply, choices))
+            spreads.append({predictions[-1]: 1.0})
+    return {"predictions": predictions, "probabilities": spreads}
+
+
+def _texts(column: pa.ChunkedArray) -> list[str]:
+    """Of a list of answers, the first."""
+    return [value if isinstance(value, str) else "".join(value[:1]) for value in column.to_pylist()]
+
+
+def _by_part(statistics: dict[Metric, Any], parts: dict[str, list[str]], queries: pa.Table) -> dict[str, float]:
+    """The leading metric, for MLflow: by answer type where the dataset has one, and by the breakdown."""
+    labels = [[f"{name}={value}" for value in values] for name, values in parts.items()]
+    if COLUMN + "answer_type" in queries.column_names:
+        labels.insert(0, queries[COLUMN + "answer_type"].to_pylist())
+    rows = defaultdict(list)
+    for column in labels:
+        for row, label in enumerate(column):
+            rows[label].append(row)
+    leading = list(statistics.items())[:1]
+    found = {label: metric.total(values[rows[label]]) for metric, values in leading for label in sorted(rows) if label}
+    return {label: score for label, score in found.items() if not math.isnan(score)}

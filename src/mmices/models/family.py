@@ -26,6 +26,9 @@ class PromptFormat(Protocol):
 
     def render(self, prompt: Prompt) -> str: ...
 
+    def continuation(self, answer: str) -> str:
+        """What follows a prompt in which the query becomes a demonstration with this answer, to the end of its turn."""
+
 
 @dataclass(frozen=True)
 class Family:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -35,6 +35,7 @@ class Model:
         self.weights = dict(weights)
         self.family = family_of(options)
         self._formats: dict[str, PromptFormat] = {}
+        self._continuations = lru_cache(256)(lambda task, choices: tuple(map(self.format(task).continuation, choices)))
 
     @classmethod
     def resolved(cls, name: str, options: ModelOptions) -> "Model":
@@ -87,9 +88,14 @@ class Model:
 
     def request(self, prompt: Prompt) -> Request:
         template = self.format(prompt.task)
+        text = template.render(prompt.with_choices_listed() if prompt.choices else prompt)
+        if prompt.protocol.ranks:
+            return Request(
+                prompt.query.id, text, prompt.images, 1, (), self._continuations(prompt.task, prompt.choices)
+            )
         limit = token_limit(self, prompt.task, prompt.protocol, longest_answers=())
         stops = () if prompt.protocol.is_papers else template.further_stops
-        return Request(prompt.query.id, template.render(prompt), prompt.images, limit, stops)
+        return Request(prompt.query.id, text, prompt.images, limit, stops)
 
     def reply_rule(self, task: str, protocol: Protocol) -> ReplyRule:
         if protocol.is_papers:

@@ -35,11 +35,18 @@ def _path(text: Any) -> Any:
     return os.path.expanduser(text.replace("\\", "/")) if isinstance(text, str) else text  # noqa: PTH111
 
 
+def _function(text: str) -> str:
+    if not text.rpartition(":")[0]:
+        raise ValueError("write a function as FILE.py:NAME or MODULE:NAME")
+    return text
+
+
 Item = TypeVar("Item")
 
 Name = Annotated[str, AfterValidator(_name)]
 UserPath = Annotated[Path, BeforeValidator(_path)]
 Location = Annotated[str, BeforeValidator(_path)]  # a local path, or an id on the Hugging Face hub
+Function = Annotated[Location, AfterValidator(_function)]
 Keyword = Annotated[str, AfterValidator(str.lower)]  # the name of a record, in any letter case
 TaskName = Annotated[Keyword, AfterValidator(lambda name: require_known(name, TASKS))]
 Count = Annotated[int, Field(ge=1)]

@@ -1,18 +1,18 @@
-"""The options of an entry under `methods`."""
+"""The options of entries under `methods` and `settings`."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from mmices.cells import Order
-from mmices.options.base import Location, Several, Strict, UserPath
+from mmices.options.base import Function, Several, Strict, UserPath
 
 
 class MethodOptions(Strict):
     """A way to choose demonstrations: a built-in one, a Python function, or lists from a file."""
 
     base: str | None = None
-    function: Location | None = None
+    function: Function | None = None
     file: UserPath | None = None
     order: Order | None = None
     one_per_image: bool = False
@@ -26,10 +26,16 @@ class MethodOptions(Strict):
     def _one_source(self) -> Self:
         if sum(source is not None for source in (self.base, self.function, self.file)) != 1:
             raise ValueError("give exactly one of base, function and file")
-        if self.function is not None and not self.function.rpartition(":")[0]:
-            raise ValueError("write function as FILE.py:NAME or MODULE:NAME")
         if self.reads and self.function is None:
             raise ValueError("reads names the data files of a function, and this method has none")
         if self.listed and self.file is None:
             raise ValueError("listed gives the order of a file's lists, and this method has no file")
         return self
+
+
+class SettingOptions(Strict):
+    """A user's own change to each demonstration."""
+
+    function: Function
+    seeded: bool = True
+    reads: Several[UserPath] | None = None

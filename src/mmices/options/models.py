@@ -63,6 +63,9 @@ class LocalOptions(ModelOptions):
     ignore_tensors: Several[str] | None = None  # patterns of extra ones in the weight files
     billions: Annotated[float, Field(gt=0)] | None = None  # of parameters; only sizes cluster jobs
 
+    def template_for(self, task: str) -> Template | None:
+        return self.template.get(task) or self.template.get(TASKS[task].template)
+
     @model_validator(mode="after")
     def _templates_suit_their_tasks(self) -> Self:
         for task, template in self.template.items():

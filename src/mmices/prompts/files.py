@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mmices.datasets.examples import Examples
+from mmices.datasets.examples import PICTURE, Examples
 from mmices.files import atomic
 from mmices.picture import Picture
 from mmices.prompts.order import PromptSet
@@ -20,12 +20,11 @@ from mmices.prompts.prompt import Prompt, PromptExample
 from mmices.results import PARQUET_OPTIONS, open_parquet
 from mmices.selection.pool import Indices
 
+_PICTURE_BYTES = 500  # of text, about as long as a picture in tokens
 _GROUP = 256  # queries that are read together
-_PICTURE = pa.struct(
-    {"key": pa.string(), "path": pa.string(), "width": pa.int32(), "height": pa.int32(), "as_stored": pa.bool_()}
-)
+
 # The fields of a PromptExample that a setting changed; the others are null.
-CHANGE = pa.struct({"images": pa.list_(_PICTURE), "question": pa.string(), "answer": pa.string()})
+CHANGE = pa.struct({"images": pa.list_(PICTURE), "question": pa.string(), "answer": pa.string()})
 
 
 def unchanged(examples: Examples, rows: Indices) -> list[PromptExample]:
@@ -34,8 +33,10 @@ def unchanged(examples: Examples, rows: Indices) -> list[PromptExample]:
     answers = examples.shown_answers.take(rows).to_pylist()
     columns = (table["id"].to_pylist(), examples.pictures(table), table["question"].to_pylist(), answers)
     return [
-        PromptExample(name, (picture,), question, answer if row < examples.support_size else "")
-        for row, name, picture, question, answer in zip(rows.tolist(), *columns, strict=True)
+        PromptExample(name, pictures, question, answer if row < examples.support_size else "", tuple(choices))
+        for row, choices, name, pictures, question, answer in zip(
+            rows.tolist(), table["choices"].to_pylist(), *columns, strict=True
+        )
     ]
 
 
@@ -72,6 +73,7 @@ class PromptRows:
         distinct, inverse = np.unique(rows, return_inverse=True)
         originals = unchanged(examples, distinct)
         self._task = examples.task.name
+        self._choices = examples.choices
         self._per_query = len(rows) // len(table)
         self._demonstrations = [originals[position] for position in inverse.tolist()]
         self._queries = unchanged(examples, examples.support_size + np.arange(start, stop))
@@ -89,7 +91,10 @@ class PromptRows:
             demonstrations = [self._demonstrations[first + rank] for rank in wanted.ranks(query.id)]
             if not wanted.with_images:
                 demonstrations = [demonstration._replace(images=()) for demonstration in demonstrations]
-            prompts.append(Prompt(self._task, tuple(demonstrations), query, wanted.best_first, wanted.protocol))
+            choices = query.choices or self._choices
+            prompts.append(
+                Prompt(self._task, tuple(demonstrations), query, wanted.best_first, wanted.protocol, choices)
+            )
         return prompts
 
 
@@ -121,7 +126,8 @@ def pictures_used(examples: Examples, sets: Iterable[PromptSet]) -> list[Picture
             used[rows[shown]] = True
     rows = np.flatnonzero(used)
     _, first_per_image = np.unique(examples.table["image_row"].to_numpy()[rows], return_index=True)
-    return examples.pictures(examples.table.take(rows[first_per_image])) + list(replacements.values())
+    shown_together = examples.pictures(examples.table.take(rows[first_per_image]))
+    return list(({one.key: one for pictures in shown_together for one in pictures} | replacements).values())
 
 
 def _distinct_pictures(pictures: pa.ChunkedArray) -> dict[str, Picture]:
@@ -131,8 +137,10 @@ def _distinct_pictures(pictures: pa.ChunkedArray) -> dict[str, Picture]:
 
 
 def longest_prompts(examples: Examples, wanted: PromptSet, count: int) -> list[Prompt]:
-    """The prompts with the most text, which are the likeliest not to fit a model."""
+    """The prompts with the most text and pictures, which are the likeliest not to fit a model."""
     question_bytes = pc.binary_length(examples.table["question"]).to_numpy()
+    question_bytes = question_bytes + pc.binary_length(pc.binary_join(examples.table["choices"], "\n- ")).to_numpy()
+    question_bytes += _PICTURE_BYTES * pc.list_value_length(examples.table["pictures"]).to_numpy()
     example_bytes = question_bytes + pc.binary_length(examples.shown_answers).to_numpy()
     demonstrations = _whole(examples, wanted)[1][:, : wanted.demonstrations]
     totals = example_bytes[demonstrations].sum(axis=1) + question_bytes[examples.support_size :]

@@ -21,6 +21,7 @@ class Replacements:
     def __init__(self, examples: "Examples", seed: int | None) -> None:
         """`seed` is None for a setting that is not seeded."""
         self.task = examples.task
+        self.choices = examples.choices
         self._support = examples.support
         self._seed = seed
 
@@ -41,6 +42,17 @@ class Replacements:
     def texts(self) -> list[str]:
         """Each support example's question, or its caption."""
         return self._support["text"].to_pylist()
+
+    @cached_property
+    def _groups(self) -> dict[str, str]:
+        return dict(zip(self._support["id"].to_pylist(), self._support["group"].to_pylist(), strict=True))
+
+    @cached_property
+    def _row_groups(self) -> list[str]:
+        return list(self._groups.values())
+
+    def share_group(self, row: int, example: PromptExample) -> bool:
+        return self._row_groups[row] == self._groups[example.id]
 
     @cached_property
     def image_keys(self) -> list[str]:

@@ -3,11 +3,13 @@
 To add one, write its function and add its record to `SETTINGS`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
-from mmices.picture import BLANK
+from mmices.options.methods import SettingOptions
+from mmices.picture import BLANK, joint_key
 from mmices.prompts.prompt import PromptExample
 from mmices.prompts.replacements import Replacements
 
@@ -35,18 +37,18 @@ def blank_image(example: PromptExample, replacements: Replacements) -> PromptExa
 
 def other_answer(example: PromptExample, replacements: Replacements) -> PromptExample:
     if replacements.task.has_question:
-        given = replacements.answers[example.question]
+        given = list(example.choices or replacements.choices) or replacements.answers[example.question]
         return example._replace(answer=replacements.other(given, example.answer, example))
-    own_images = {image.key for image in example.images}
 
     def of_another_image(row: int) -> bool:
-        return replacements.image_keys[row] not in own_images
+        return replacements.image_keys[row] != joint_key(example.images) and replacements.share_group(row, example)
 
     return example._replace(answer=replacements.other(replacements.texts, example.answer, example, of_another_image))
 
 
 def random_question(example: PromptExample, replacements: Replacements) -> PromptExample:
-    return example._replace(question=replacements.other(replacements.texts, example.question, example))
+    in_group = partial(replacements.share_group, example=example)
+    return example._replace(question=replacements.other(replacements.texts, example.question, example, in_group))
 
 
 def random_words(example: PromptExample, replacements: Replacements) -> PromptExample:
@@ -66,3 +68,8 @@ _RECORDS = [
     Setting("random-words", demonstration=random_words, seeded=True),
 ]
 SETTINGS = {setting.name: setting for setting in _RECORDS}
+
+
+def setting_of(name: str, own: Mapping[str, SettingOptions]) -> Setting:
+    """The traits of a built-in setting, or of one in the config."""
+    return Setting(name, seeded=own[name].seeded) if name in own else SETTINGS[name]

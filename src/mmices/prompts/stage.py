@@ -7,18 +7,23 @@ import pyarrow as pa
 
 from mmices.datasets.examples import Examples
 from mmices.files import reading
+from mmices.options.methods import SettingOptions
+from mmices.prompts.custom import change_by
 from mmices.prompts.files import CHANGE, difference, unchanged, write_prompt_file
 from mmices.prompts.replacements import Replacements
-from mmices.prompts.settings import SETTINGS, Change
+from mmices.prompts.settings import SETTINGS, Change, Setting
 from mmices.selection.pool import Indices
 
 
-def write_prompts(examples: Path, chosen: Path, setting: str, seed: int | None, prompts: Path) -> None:
+def write_prompts(
+    examples: Path, chosen: Path, setting: str, own: SettingOptions | None, seed: int | None, prompts: Path
+) -> None:
+    """`own` is the setting's entry in the config, unless it is built in."""
     data = Examples(examples)
     with reading(chosen):
         demonstrations = np.load(chosen)
     queries = data.support_size + np.arange(data.query_count)[:, None]
-    record = SETTINGS[setting]
+    record = Setting(setting, change_by(own.function, seed if own.seeded else None)) if own else SETTINGS[setting]
     replacements = Replacements(data, seed if record.seeded else None)
     changes = {}
     if record.demonstration:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from mmices.picture import Picture
+from mmices.picture import Picture, joint_key
 from mmices.prompts.prompt import MARK, PromptExample
 from mmices.reporting.names import series_names, written
 from mmices.reporting.samples import read_samples, thumbnail_bytes
@@ -32,16 +32,16 @@ class _Shared:
     def text(self, text: str) -> int:
         return self._numbers[text] if text in self._numbers else self._add(text, text)
 
-    def picture(self, picture: Picture | None, size: int) -> int | None:
-        if picture is None:
+    def picture(self, pictures: Sequence[Picture], size: int) -> int | None:
+        if not pictures:
             return None
-        if (key := (picture.key, size)) not in self._numbers:
-            self._add(key, base64.b64encode(thumbnail_bytes(picture, size, "WEBP", 55)).decode())
+        if (key := (joint_key(pictures), size)) not in self._numbers:
+            self._add(key, base64.b64encode(thumbnail_bytes(pictures, size, "WEBP", 55)).decode())
         return self._numbers[key]
 
     def demonstration(self, shown: PromptExample) -> int:
         if shown not in self._numbers:
-            self._add(shown, [self.picture(next(iter(shown.images), None), 112), shown.question, shown.answer])
+            self._add(shown, [self.picture(shown.images, 112), shown.question, shown.answer])
         return self._numbers[shown]
 
 
@@ -76,11 +76,12 @@ def browser_data(targets: Sequence[TargetResults]) -> dict[str, Any]:
         if shared.bytes > BUDGET:
             break
         found = [samples(entry.files[0])[name] for entry in entries]
-        picture = next((image for one in found for image in one.query.images if image.path), None)
+        pictures = next((one.query.images for one in found if any(image.path for image in one.query.images)), ())
         query = {
             "id": name,
-            "picture": shared.picture(picture, 288),
+            "picture": shared.picture(pictures, 288),
             "question": shared.text(found[0].query.question),
+            "about": shared.text("; ".join(filter(None, [" | ".join(found[0].query.choices), *found[0].parts]))),
             "answers": shared.text(" | ".join(dict.fromkeys(found[0].answers))),
             "runs": [
                 [

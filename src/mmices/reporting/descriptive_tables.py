@@ -7,6 +7,7 @@ from mmices.datasets.examples import Examples
 from mmices.files import atomic
 from mmices.models.family import family_of
 from mmices.options.models import ModelOptions
+from mmices.picture import joint_key
 from mmices.prompts.files import read_prompt
 from mmices.prompts.order import PromptSet
 from mmices.prompts.prompt import PromptExample
@@ -36,9 +37,9 @@ def write_datasets(name: str, title: str, views: list[View], examples: list[Path
 def _box(name: str, shown: PromptExample, text: str, bold: bool = False) -> Box:
     if not shown.images:
         return Box(text, bold)
-    picture = f"{name}-pictures/{shown.images[0].key}.jpg"
+    picture = f"{name}-pictures/{joint_key(shown.images)}.jpg"
     with atomic(TABLES / picture) as partial:
-        partial.write_bytes(thumbnail_bytes(shown.images[0], 160, "JPEG", 85))
+        partial.write_bytes(thumbnail_bytes(shown.images, 160, "JPEG", 85))
     return Box(text, bold, picture)
 
 

@@ -1,17 +1,19 @@
 """The numbers that a target shows, read from the score files of their cells."""
 
 from dataclasses import replace
+from functools import cached_property, partial
 from operator import eq
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmices.errors import InputError
-from mmices.reporting.statistics import Interval, interval
+from mmices.metrics.metrics import Metric, metric_named
+from mmices.reporting.statistics import Bootstrap, Floats, Interval
 from mmices.reporting.target_results import Entry
-from mmices.results import read_result
+from mmices.results import PART, STATISTICS, read_result
 
 
 def order_of(facts: dict[str, Any]) -> str | None:
@@ -19,28 +21,89 @@ def order_of(facts: dict[str, Any]) -> str | None:
     return facts["order"] if facts["ranked"] else None
 
 
+class Measure(NamedTuple):
+    """One metric, on all queries or on a part of them."""
+
+    metric: str | None
+    column: str = ""  # of the breakdown
+    value: str = ""
+
+    @property
+    def part(self) -> str:
+        return f"{self.column}={self.value}" if self.column else ""
+
+
+class Score:
+    """A measure of one result, as the mean over its seeds."""
+
+    def __init__(self, metric: Metric, statistics: list[Floats], images: NDArray[np.integer]) -> None:
+        self._metric = metric
+        self._statistics = statistics
+        self._bootstrap = Bootstrap(images)
+        self.queries = len(images)
+        totals = [metric.total(one) for one in statistics]
+        self.mean = fmean(totals)  # not a number where the metric is undefined, as AUC is on one class
+        self.deviation = stdev(totals) if len(totals) > 1 and not np.isnan(self.mean) else None
+
+    @cached_property
+    def _resampled(self) -> Floats:
+        if self._metric.combine is None:
+            return self._bootstrap.means(np.mean([one[:, 0] for one in self._statistics], axis=0))
+        return np.mean([self._bootstrap.scores(partial(self._metric.over, one)) for one in self._statistics], axis=0)
+
+    def interval(self) -> Interval:
+        return self._bootstrap.interval(self.mean, self._resampled)
+
+    def against(self, other: "Score") -> Interval:
+        return self._bootstrap.interval(self.mean - other.mean, self._resampled - other._resampled)
+
+
 class Result:
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         self.label = entry.label
-        tables, facts = zip(*(read_result(file, ["image", "score"]) for file in entry.files), strict=True)
-        self.facts: tuple[dict[str, Any], ...] = facts
-        self.images: NDArray[np.integer] = tables[0]["image"].to_numpy()
-        self.scores: NDArray[np.float64] = np.mean([table["score"].to_numpy() for table in tables], axis=0)
-        self.metric: str | None = facts[0]["metric"]
-        self.options = facts[0]["order"], entry.label.k, entry.label.draft_shots
-        self.mean = self.average("score") if self.metric else np.nan  # queries without answers have no score
-        self.deviation = stdev(one["score"] for one in facts) if len(facts) > 1 and self.metric else None
-        self.warning: str | None = next((one["warning"] for one in facts if one["warning"]), None)
+        self.facts: tuple[dict[str, Any], ...] = tuple(read_result(file, [])[1] for file in entry.files)
+        first = self.facts[0]
+        self.metric: str | None = first["metric"]  # queries without answers have none
+        self.queries: int = first["data"]["queries"]
+        self.options = first["order"], entry.label.k, entry.label.draft_shots
+        self.mean = self.average("score") if self.metric else np.nan
+        self.deviation = stdev(one["score"] for one in self.facts) if len(self.facts) > 1 and self.metric else None
+        self.warning: str | None = next((one["warning"] for one in self.facts if one["warning"]), None)
 
     def average(self, fact: str) -> float:
         return fmean(one[fact] for one in self.facts)
 
-    def interval(self) -> Interval:
-        return interval(self.scores, self.images)
+    @cached_property
+    def scores(self) -> dict[Measure, Score]:
+        """The leading metric on all queries comes first."""
+        metrics = list(map(metric_named, self.facts[0]["metrics"]))
+        breakdown = self.facts[0]["breakdown"]
+        stored = {one: STATISTICS + one.name if one.combine or one is not metrics[0] else "score" for one in metrics}
+        columns = ["image", *stored.values(), *(PART + column for column in breakdown)]
+        tables = [read_result(file, columns)[0] for file in self.entry.files]
+        images = tables[0]["image"].to_numpy()
 
-    def against(self, baseline: "Result") -> Interval:
-        return interval(self.scores - baseline.scores, self.images)
+        parts: dict[tuple[str, str], Any] = {("", ""): slice(None)}
+        for column in breakdown:
+            values = tables[0][PART + column].to_numpy()
+            parts |= {(column, value): np.flatnonzero(values == value) for value in np.unique(values)}
+        scores = {}
+        for metric, name in stored.items():
+            statistics = [_matrix(table[name]) for table in tables]
+            for part, rows in parts.items():
+                scores[Measure(metric.name, *part)] = Score(metric, [one[rows] for one in statistics], images[rows])
+        return scores
+
+    @property
+    def lead(self) -> Score:
+        return self.scores[Measure(self.metric)]
+
+
+def _matrix(column: Any) -> Floats:
+    """[queries, statistics], from a column of numbers or of lists."""
+    values = column.combine_chunks()
+    return (values.flatten() if hasattr(values, "flatten") else values).to_numpy().reshape(len(values), -1)
 
 
 def read_results(entries: list[Entry]) -> list[Result]:

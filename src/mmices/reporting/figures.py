@@ -15,7 +15,7 @@ from mmices.prompts.prompt import PromptExample
 from mmices.reporting.descriptive_tables import choices
 from mmices.reporting.entries import Result, read_results
 from mmices.reporting.names import metric_label, series_names, subset_notes, written
-from mmices.reporting.samples import thumbnail
+from mmices.reporting.samples import side_by_side
 from mmices.reporting.target_results import TargetResults
 from mmices.results import figure_files
 
@@ -89,7 +89,7 @@ def curves(results: Sequence[Result], intervals: bool = False) -> Figure:
                     x, [result.mean for result in line], markersize=3.5, linewidth=1.2, label=name, **style
                 )
                 spans = [
-                    one.interval()[1:]
+                    one.lead.interval()[1:]
                     if intervals
                     else (one.mean - (one.deviation or 0), one.mean + (one.deviation or 0))
                     for one in line
@@ -168,7 +168,7 @@ def write_choice_pictures(target: TargetResults) -> None:
 
     def draw(axes: Any, shown: PromptExample, lines: Sequence[str], colour: str = "black") -> None:
         if shown.images:
-            axes.imshow(ImageOps.pad(thumbnail(shown.images[0], 400), (400, 300), color="white"))
+            axes.imshow(ImageOps.pad(side_by_side(shown.images, 400), (400, 300), color="white"))
         wrapped = (textwrap.fill(line, 30, max_lines=3, placeholder="...") for line in lines if line)
         axes.set_xlabel("\n".join(wrapped), fontsize=6.5, color=colour)
 

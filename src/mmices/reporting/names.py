@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from mmices.cells import Cell, View
-from mmices.metrics.metrics import METRICS
+from mmices.metrics.metrics import metric_named
 from mmices.selection.methods import METHODS
 
 _WRITTEN = {
@@ -19,7 +19,7 @@ def written(name: str) -> str:
 
 
 def metric_label(name: str | None) -> str:
-    return METRICS[name].label if name else "No score"
+    return metric_named(name).label if name else "No score"
 
 
 def series_names(labels: Sequence[Cell]) -> list[str]:

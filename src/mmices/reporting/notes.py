@@ -12,7 +12,7 @@ def _by_dataset(results: list[Result]) -> dict[str, Result]:
 def describe(results: list[Result]) -> list[str]:
     """What the numbers are."""
     scored = [
-        f"{name}: {metric_label(one.metric)} on {len(one.scores):,} queries{'' if one.metric else ' without answers'}"
+        f"{name}: {metric_label(one.metric)} on {one.queries:,} queries{'' if one.metric else ' without answers'}"
         for name, one in _by_dataset(results).items()
     ]
     notes = ["; ".join(scored) + ".", *subset_notes(result.label.view for result in results)]
@@ -20,6 +20,7 @@ def describe(results: list[Result]) -> list[str]:
         notes.append(
             "Precision: " + "; ".join(f"{written(model)} in {dtype}" for model, [dtype] in dtypes.items()) + "."
         )
+    notes += _protocols(results)
     imageless: dict[int, dict[str, None]] = {}
     for label in (result.label for result in results if result.label.shots == 0 < result.label.demonstrations):
         imageless.setdefault(label.demonstrations, {})[written(label.model)] = None
@@ -27,6 +28,22 @@ def describe(results: list[Result]) -> list[str]:
         notes.append(f"At 0 shots, {', '.join(models)} saw {count} random demonstrations without their images.")
     if (seeds := max(len(result.facts) for result in results)) > 1:
         notes.append(f"Mean ± standard deviation over {seeds} seeds; a cell with no randomness runs once.")
+    return notes
+
+
+def _protocols(results: list[Result]) -> list[str]:
+    notes = []
+    for name, result in _by_dataset(results).items():
+        if result.label.per_shot:
+            notes.append(f"{name}: a shot is {result.label.per_shot} demonstrations.")
+        elif groups := result.facts[0]["data"]["groups"]:
+            notes.append(f"{name}: demonstrations come from the query's own group, one of {groups:,}.")
+    for way, words in {"likelihood": "ranked by likelihood", "generation": "read from generated replies"}.items():
+        asked = [one.label for one in results if one.facts[0]["run"]["answer_by"] == way]
+        if asked:
+            models = ", ".join(dict.fromkeys(written(label.model) for label in asked))
+            datasets = ", ".join(dict.fromkeys(written(label.view.dataset) for label in asked))
+            notes.append(f"Choices were {words} for {models} on {datasets}.")
     return notes
 
 
@@ -48,6 +65,9 @@ def caveats(results: list[Result]) -> list[str]:
             map(str, sorted({facts["run"]["max_new_tokens"] for facts in cells if facts["truncated"]}))
         )
         notes.append(f"{truncated:,} of {total:,} generations hit the limit of {limits} tokens; see the CSV.")
+    if unmatched := sum(facts["unmatched"] for facts in cells):
+        total = sum(facts["data"]["queries"] for facts in cells if facts["run"]["answer_by"] == "generation")
+        notes.append(f"{unmatched:,} of {total:,} replies matched no choice and count as wrong; see the CSV.")
     if dropped := sum(facts["dropped"] for facts in cells):
         notes.append(f"{dropped:,} demonstrations were dropped from prompts that did not fit; see the CSV.")
     flagged = list({result.warning: result for result in results if result.warning}.values())

@@ -32,7 +32,9 @@ def _section(target: TargetResults) -> dict[str, object]:
         "title": target.title,
         **_curves([result for result in table.results if result.metric]),
         "scores": table.sheet(),
-        "more": [sheet for sheet in (table.differences(), table.copying(), comparison and comparison[0]) if sheet],
+        "more": list(
+            filter(None, [*table.further(), table.differences(), table.copying(), comparison and comparison[0]])
+        ),
     }
 
 

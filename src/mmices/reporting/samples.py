@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from mmices.draws import random_number
 from mmices.errors import InputError
 from mmices.picture import Picture
 from mmices.prompts.prompt import PromptExample
-from mmices.results import GENERATIONS, read_result
+from mmices.results import GENERATIONS, PART, read_result
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Sample:
     text: str
     prediction: str
     score: float | None
+    parts: list[str]  # of the breakdown, such as `answer_type=number`
 
     @property
     def expected(self) -> str:
@@ -34,15 +36,15 @@ class Sample:
 
 
 def _example(fields: list[Any], format_: int) -> PromptExample:
-    name, images, question, answer = fields
+    name, images, question, answer, *choices = fields
     if format_ == 1:  # one image, or none
         images = [images] if images else []
-    return PromptExample(name, tuple(Picture(*image) for image in images), question, answer)
+    return PromptExample(name, tuple(Picture(*image) for image in images), question, answer, *map(tuple, choices))
 
 
 def read_samples(scores: Path) -> dict[str, Sample]:
     """By query id, in a seeded order that is the same for every cell of a view."""
-    table, facts = read_result(scores, ["query_id", "prediction", "score", "sample"])
+    table, facts = read_result(scores)
     prompts = read_result(GENERATIONS / facts["generations"], ["sample"])[0]["sample"]
     samples = {}
     for row in table.append_column("prompt", prompts).filter(prompts.is_valid()).to_pylist():
@@ -55,6 +57,7 @@ def read_samples(scores: Path) -> dict[str, Sample]:
             prompt["text"],
             row["prediction"],
             row["score"],
+            [f"{name.removeprefix(PART)}={value}" for name, value in row.items() if name.startswith(PART)],
         )
     return {name: samples[name] for name in sorted(samples, key=lambda name: random_number("shown", name))}
 
@@ -69,7 +72,20 @@ def thumbnail(picture: Picture, size: int) -> Image.Image:
     return image
 
 
-def thumbnail_bytes(picture: Picture, size: int, kind: str, quality: int) -> bytes:
+def side_by_side(pictures: Sequence[Picture], size: int) -> Image.Image:
+    """An example's pictures as one, each up to `size` pixels."""
+    images = [thumbnail(picture, size) for picture in pictures]
+    gap = size // 16
+    width = sum(image.width + gap for image in images) - gap
+    strip = Image.new("RGB", (width, max(image.height for image in images)), "#888888")
+    left = 0
+    for image in images:
+        strip.paste(image, (left, 0))
+        left += image.width + gap
+    return strip
+
+
+def thumbnail_bytes(pictures: Sequence[Picture], size: int, kind: str, quality: int) -> bytes:
     stream = io.BytesIO()
-    thumbnail(picture, size).save(stream, kind, quality=quality)
+    side_by_side(pictures, size).save(stream, kind, quality=quality)
     return stream.getvalue()

@@ -1,10 +1,13 @@
 """Tables of scores by shots: our own, and ours beside the paper's."""
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from mmices.reporting.entries import Result, baselines, order_of, read_results
-from mmices.reporting.names import series_names, subset_notes, written
+from mmices.reporting.entries import Measure, Result, baselines, order_of, read_results
+from mmices.reporting.names import metric_label, series_names, subset_notes, written
 from mmices.reporting.notes import caveats, describe
 from mmices.reporting.sheets import Box, Sheet, write_sheet
 from mmices.reporting.statistics import Interval
@@ -13,12 +16,15 @@ from mmices.results import table_files
 from mmices.targets.published import KEY_COLUMNS, is_full_size, key_of, printed
 
 
-def _pivot(title: str, results: Sequence[Result], box: Callable[[Result], Box], notes: list[str]) -> Sheet:
-    """A block per model and dataset, a row per method, a column per shot count."""
+def _pivot(
+    title: str, results: Sequence[Result], box: Callable[[Result], Box], notes: list[str], part: str = ""
+) -> Sheet:
+    """A block per model and dataset, a row per method, a column per shot count. `part` follows the dataset's name."""
     shots = sorted({result.label.shots for result in results})
     blocks: dict[tuple[str, str], dict[str, dict[int, Box]]] = {}
     for result, series in zip(results, series_names([result.label for result in results]), strict=True):
-        block = blocks.setdefault((written(result.label.model), written(result.label.view.dataset)), {})
+        dataset = ", ".join(filter(None, [written(result.label.view.dataset), part]))
+        block = blocks.setdefault((written(result.label.model), dataset), {})
         block.setdefault(series, {})[result.label.shots] = box(result)
     rows = [
         [
@@ -37,13 +43,25 @@ def _pivot(title: str, results: Sequence[Result], box: Callable[[Result], Box], 
     return Sheet(title, [*header, *(f"{count}-shot" for count in shots)], rows, 3, notes)
 
 
+def _measured(measure: Measure, result: Result) -> Box:
+    score = result.scores.get(measure)
+    if score is None or math.isnan(score.mean):
+        return Box("")
+    mean, low, high = score.interval()
+    return Box(f"{mean:.2f} [{low:.2f}, {high:.2f}]" if math.isfinite(low) else f"{mean:.2f}")
+
+
+def _defined(value: float | None) -> float | None:
+    return value if value is None or math.isfinite(value) else None
+
+
 class ScoreTable:
     def __init__(self, target: TargetResults) -> None:
         self.target = target
         self.results = read_results(target.entries)
         self._baselines = dict(zip(self.results, baselines(self.results, target.baseline), strict=True))
         self._differences: dict[Result, Interval] = {
-            result: result.against(other) for result, other in self._baselines.items() if other
+            result: result.lead.against(other.lead) for result, other in self._baselines.items() if other
         }
         self._names = dict(zip(self.results, series_names([result.label for result in self.results]), strict=True))
 
@@ -64,6 +82,31 @@ class ScoreTable:
             return Box(f"{result.mean:.2f}{deviation}{marks}", bold=min(rivals) < round(result.mean, 2) == max(rivals))
 
         return _pivot(self.target.title, self.results, box, self._notes())
+
+    def further(self) -> list[Sheet]:
+        """One for each further metric, and one for each column of a breakdown, in the leading metric."""
+        by_title: dict[str, dict[Measure, list[Result]]] = {}
+        for result in self.results:
+            for measure in result.scores:
+                if (measure.metric == result.metric) == bool(measure.column):
+                    title = " by ".join(filter(None, [metric_label(measure.metric), measure.column]))
+                    by_title.setdefault(title, {}).setdefault(measure, []).append(result)
+        sheets = []
+        for title, measures in by_title.items():
+            notes = ["In brackets, the 95% interval over images; a part's number of queries follows its name."]
+            notes = (
+                notes if any(measure.column for measure in measures) else ["In brackets, the 95% interval over images."]
+            )
+            parts = [
+                _pivot(f"{self.target.title}: {title}", self.results, partial(_measured, measure), notes, part)
+                for measure, results in measures.items()
+                for part in [measure.column and f"{measure.value or 'empty'} ({results[0].scores[measure].queries:,})"]
+            ]
+            blocks = [
+                block for one in parts for block in one.blocks if any(box.text for row in block for box in row[3:])
+            ]
+            sheets.append(replace(parts[0], blocks=blocks))
+        return sheets
 
     def differences(self) -> Sheet | None:
         """Each paired difference with its interval."""
@@ -99,29 +142,38 @@ class ScoreTable:
         return notes + caveats(self.results)
 
     def data(self) -> list[list[object]]:
-        rows = []
-        for result in self.results:
-            other = self._baselines[result]
-            first = result.facts[0]
-            difference: Sequence[float | None] = self._differences.get(result, (None,) * 3)
-            row: dict[str, Any] = dict(zip(KEY_COLUMNS, key_of(result.label), strict=True)) | {
-                "mean": result.mean if result.metric else None,
-                "std": result.deviation,
-                "order": order_of(first),
-                "one_per_image": result.label.one_per_image,
-                "metric": result.metric,
-                "seeds": len(result.facts),
-                "queries": len(result.scores),
-                "subset": result.label.view.subset,
-                "baseline": other and self._names[other],
-                **dict(zip(("difference", "difference_low", "difference_high"), difference, strict=True)),
-                **{fact: result.average(fact) for fact in ("copied", "copied_last", "changed", "empty", "dropped")},
-                "warning": result.warning,
-                "truncated": result.average("truncated"),
-                "dtype": first["run"].get("dtype"),
-            }
-            rows.append(row)
+        """The leading metric on all queries first; then further metrics and parts."""
+        rows = [self._row(result, Measure(result.metric)) for result in self.results]
+        rows += [self._row(result, measure) for result in self.results for measure in list(result.scores)[1:]]
         return [list(rows[0]), *(list(row.values()) for row in rows)]
+
+    def _row(self, result: Result, measure: Measure) -> dict[str, Any]:
+        first = result.facts[0]
+        score = result.scores.get(measure)
+        other = self._baselines[result]
+        mean, low, high = map(_defined, score.interval()) if score else (None,) * 3
+        difference = map(_defined, score.against(other.scores[measure])) if score and other else (None,) * 3
+        return dict(zip(KEY_COLUMNS, key_of(result.label), strict=True)) | {
+            "mean": mean,
+            "std": score and score.deviation,
+            "order": order_of(first),
+            "one_per_image": result.label.one_per_image,
+            "metric": measure.metric,
+            "seeds": len(result.facts),
+            "queries": score.queries if score else result.queries,
+            "subset": result.label.view.subset,
+            "baseline": other and self._names[other],
+            **dict(zip(("difference", "difference_low", "difference_high"), difference, strict=True)),
+            **{fact: result.average(fact) for fact in ("copied", "copied_last", "changed", "empty", "dropped")},
+            "warning": result.warning,
+            "truncated": result.average("truncated"),
+            "dtype": first["run"].get("dtype"),
+            "part": measure.part,
+            "low": low,
+            "high": high,
+            "answer_by": first["run"]["answer_by"],
+            "unmatched": result.average("unmatched"),
+        }
 
     def beside_paper(self) -> tuple[Sheet, list[list[object]]] | None:
         """Only the cells whose model, data and protocol are the paper's."""
@@ -160,7 +212,7 @@ class ScoreTable:
 
 def write_score_table(target: TargetResults) -> None:
     table = ScoreTable(target)
-    write_sheet(target.name, table.sheet(), table.data())
+    write_sheet(target.name, table.sheet(), table.data(), table.further())
     if comparison := table.beside_paper():
         write_sheet(f"{target.name}.vs-paper", *comparison)
     else:

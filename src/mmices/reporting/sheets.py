@@ -119,8 +119,12 @@ def comma_separated(rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()
 
 
-def write_sheet(name: str, sheet: Sheet, data: Iterable[Sequence[object]] | None = None) -> None:
+def write_sheet(
+    name: str, sheet: Sheet, data: Iterable[Sequence[object]] | None = None, further: Sequence[Sheet] = ()
+) -> None:
     """`data` is the CSV's rows with their header, where they are not simply the sheet's."""
     rows = data or [sheet.header, *([one.text for one in row] for row in sheet.rows)]
-    for path, text in zip(table_files(name), (comma_separated(rows), markdown(sheet), latex(sheet)), strict=True):
+    sheets = [sheet, *further]
+    texts = comma_separated(rows), "\n".join(map(markdown, sheets)), "\n".join(map(latex, sheets))
+    for path, text in zip(table_files(name), texts, strict=True):
         write_text(path, text)

@@ -1,5 +1,6 @@
 """Intervals from a bootstrap over images, since questions on one image are not independent."""
 
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,6 +9,9 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, stdtrit
 
 RESAMPLES = 2000
+_AT_ONCE = 50
+_MOST_KEPT = 6000  # images; beyond that, the resamples are drawn anew for each score
+Floats = NDArray[np.float64]
 
 
 class Interval(NamedTuple):
@@ -20,24 +24,45 @@ class Interval(NamedTuple):
         return self.low > 0 or self.high < 0
 
 
-@lru_cache(maxsize=8)
-def _resamples(images: int) -> NDArray[np.float64]:
-    """[resamples, images]: how often each image is drawn. Seeded, so that tables are reproducible."""
+def _draw(images: int) -> Iterator[Floats]:
+    """Blocks [resamples, images] of how often each image is drawn. Seeded, so that tables are reproducible."""
     rng = np.random.default_rng(0)
-    return np.stack(
-        [np.bincount(rng.integers(images, size=images), minlength=images) for _ in range(RESAMPLES)]
-    ).astype(np.float64)
+    for _ in range(RESAMPLES // _AT_ONCE):
+        counts = [np.bincount(rng.integers(images, size=images), minlength=images) for _ in range(_AT_ONCE)]
+        yield np.stack(counts).astype(np.float64)
 
 
-def interval(values: NDArray[np.float64], images: NDArray[np.integer]) -> Interval:
-    """The mean of per-query values with its 95% interval. For a paired comparison, pass the differences."""
-    clusters = np.unique(images, return_inverse=True)[1]
-    count = int(clusters.max()) + 1
-    mean = float(values.mean())
-    if count < 2:
-        return Interval(mean, -np.inf, np.inf)
-    totals = _resamples(count) @ np.column_stack([np.bincount(clusters, values), np.bincount(clusters)])
-    # Plain percentiles are too narrow on few images; these are widened as Student's t widens the normal interval.
-    tail = ndtr(np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025))
-    low, high = np.quantile(totals[:, 0] / totals[:, 1], [tail, 1 - tail]).round(9)
-    return Interval(mean, float(low), float(high))
+@lru_cache(maxsize=8)
+def _drawn_once(images: int) -> list[Floats]:
+    return list(_draw(images))
+
+
+class Bootstrap:
+    """Resamples of one set of queries. Two scores on it get the same ones, so their difference is paired."""
+
+    def __init__(self, images: NDArray[np.integer]) -> None:
+        self._clusters = np.unique(images, return_inverse=True)[1]
+        self.images = int(self._clusters.max()) + 1
+
+    def _counts(self) -> Iterable[Floats]:
+        return _drawn_once(self.images) if self.images <= _MOST_KEPT else _draw(self.images)
+
+    def means(self, values: Floats) -> Floats:
+        """[resamples]"""
+        sums = np.column_stack([np.bincount(self._clusters, values), np.bincount(self._clusters)])
+        totals = np.concatenate([counts @ sums for counts in self._counts()])
+        return totals[:, 0] / totals[:, 1]
+
+    def scores(self, score: Callable[[Floats], Floats]) -> Floats:
+        """`score` takes weights [some resamples, queries]."""
+        return np.concatenate([score(counts[:, self._clusters]) for counts in self._counts()])
+
+    def interval(self, estimate: float, resampled: Floats) -> Interval:
+        """At 95%. A resample on which the score is undefined is left out."""
+        defined = resampled[~np.isnan(resampled)]
+        if self.images < 2 or not len(defined):
+            return Interval(estimate, -np.inf, np.inf)
+        # Plain percentiles are too narrow on few images; these are widened as Student's t widens the normal interval.
+        tail = ndtr(np.sqrt(self.images / (self.images - 1)) * stdtrit(self.images - 1, 0.025))
+        low, high = np.quantile(defined, [tail, 1 - tail]).round(9)
+        return Interval(estimate, float(low), float(high))

@@ -1,24 +1,19 @@
 """Selections that users bring: a Python function, or lists in a file."""
 
-import importlib
-import runpy
-import sys
-import traceback
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mmices.datasets.examples import Examples
+from mmices.datasets.examples import Examples, one_or_all
 from mmices.draws import random_number
 from mmices.errors import InputError
 from mmices.options.methods import MethodOptions
 from mmices.records import read_records, require_unique
 from mmices.selection.method import Problem
 from mmices.selection.pool import Indices, Pool, Space, Vectors
+from mmices.user_code import blamed_on, load_function
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Support:
         self.ids: list[str] = table["id"].to_pylist()
         self.questions: list[str] = table["question"].to_pylist()
         self.answers: list[list[str]] = table["answers"].to_pylist()
-        self.images: list[str] = table["image"].to_pylist()
+        self.images = [one_or_all(paths) for paths in examples.paths(table).to_pylist()]
         self._spaces = spaces
 
     def __len__(self) -> int:
@@ -69,21 +64,8 @@ class Support:
         return (space.vectors @ vector)[space.rows]
 
 
-def load_selector(function: str) -> Callable[..., Iterable[int]]:
-    source, _, name = function.rpartition(":")
-    is_file = source.endswith(".py")
-    sys.path.insert(0, str(Path(source).parent.absolute() if is_file else Path.cwd()))
-    try:
-        names = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
-    except Exception as error:
-        raise InputError(f"cannot load the selector {function}: {_own_fault(error, source)}") from None
-    if not callable(names.get(name)):
-        raise InputError(f"{source} has no function '{name}'")
-    return names[name]
-
-
 def by_function(function: str, problem: Problem, examples: Examples) -> Indices:
-    selector = load_selector(function)
+    selector = load_function(function)
     support = Support(examples, problem.spaces)
     chosen = []
     for row, question in enumerate(examples.queries["question"].to_pylist()):
@@ -92,13 +74,9 @@ def by_function(function: str, problem: Problem, examples: Examples) -> Indices:
             problem.spaces[kind].query(row) if kind in problem.spaces else None for kind in ("image", "text")
         )
         rng = np.random.default_rng(random_number("selector", problem.given_seed or 0, name))
-        try:
+        with blamed_on(function, f"{function} failed on query '{name}'"):
             returned = selector(Query(name, question, image, text), support, problem.shots, rng)
             ranked = returned if isinstance(returned, np.ndarray) else np.array(list(returned))
-        except Exception as error:
-            raise InputError(
-                f"{function} failed on query '{name}': {_own_fault(error, function.rpartition(':')[0])}"
-            ) from None
         place = f"{function}, on query '{name}'"
         if ranked.ndim != 1 or ranked.dtype.kind not in "iu" or not np.all((ranked >= 0) & (ranked < len(support))):
             raise InputError(
@@ -130,6 +108,8 @@ def from_file(options: MethodOptions, pool: Pool, shots: int, examples: Examples
                 f"{place}: '{examples.support['id'][own]}' shows the image of query '{name}' itself. "
                 "Take it out, or set `own_image: allow` on the experiment."
             )
+        for stranger in np.setdiff1d(used, pool.allowed(query, used))[:1]:
+            raise InputError(f"{place}: '{examples.support['id'][stranger]}' is not in the group of query '{name}'")
         chosen.append(_first(pool, query, ranked, shots, place))
     return np.stack(chosen)
 
@@ -146,14 +126,10 @@ def _support_example(examples: Examples) -> str:
 def _first(pool: Pool, query: int, ranked: Indices, shots: int, place: str) -> Indices:
     chosen = pool.best(pool.allowed(query, ranked), shots)
     if len(chosen) < shots:
-        dropped = " once the query's own image and repeated images are left out" if len(ranked) >= shots else ""
+        dropped = (
+            " once the query's own image, other groups and repeated images are left out" if len(ranked) >= shots else ""
+        )
         raise InputError(f"{place}: {shots} shots need {shots} demonstrations, but there are {len(chosen)}{dropped}")
     if len(set(chosen.tolist())) < shots:
         raise InputError(f"{place}: a demonstration stands twice")
     return chosen
-
-
-def _own_fault(error: Exception, source: str) -> str:
-    """The error, with the line of the user's code that raised it."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(source)]
-    return f"{type(error).__name__}: {error}" + (f" ({source}, line {frames[-1].lineno})" if frames else "")

@@ -1,7 +1,7 @@
 """What a selection method is, and what it is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -24,6 +24,10 @@ class Problem:
     given_k: int | None = None
     given_seed: int | None = None
     weight: float = 0.5
+
+    def within(self, rows: Indices, queries: Indices) -> "Problem":
+        spaces = {modality: space.within(rows, queries) for modality, space in self.spaces.items()}
+        return replace(self, pool=self.pool.within(rows, queries), spaces=spaces)
 
     @property
     def image(self) -> Space:
@@ -64,12 +68,22 @@ class Method:
         """[queries, shots] support rows, best first."""
         assert self.rank
         require_enough(problem.pool, problem.shots)
-        return np.stack([problem.pool.best(ranked, problem.shots) for ranked in self.rank(problem)])
+        if problem.pool.groups is None:
+            return np.stack([problem.pool.best(ranked, problem.shots) for ranked in self.rank(problem)])
+        chosen = np.empty((len(problem.pool.query_ids), problem.shots), np.int64)
+        for rows, queries in problem.pool.parts():  # each group is a problem of its own
+            chosen[queries] = rows[self.choose(problem.within(rows, queries))]
+        return chosen
 
 
 def require_enough(pool: Pool, shots: int) -> None:
-    for query, name in enumerate(pool.query_ids):
-        if (available := pool.available(query)) < shots:
-            unit_name = "images" if pool.one_per_image else "examples"
-            besides = f" besides the image of query '{name}'" if len(pool.forbidden[query]) else ""
-            raise InputError(f"{shots} shots need {shots} support {unit_name}, but there are only {available}{besides}")
+    is_grouped = pool.groups is not None
+    for part in [pool.within(*one) for one in pool.parts()] if is_grouped else [pool]:
+        for query, name in enumerate(part.query_ids):
+            if (available := part.available(query)) < shots:
+                unit_name = "images" if part.one_per_image else "examples"
+                besides = f" besides the image of query '{name}'" if len(part.forbidden[query]) else ""
+                where = f" in the group of query '{name}'" if is_grouped else ""
+                raise InputError(
+                    f"{shots} shots need {shots} support {unit_name}, but there are only {available}{where}{besides}"
+                )

@@ -19,9 +19,26 @@ class Pool:
     query_ids: Sequence[str]
     forbidden: Sequence[Indices]  # per query, the examples that show its own image
     one_per_image: bool = False
+    groups: Indices | None = None  # [support]; a query is shown only examples of its own group
+    query_groups: Indices | None = None  # [queries]
 
     def allowed(self, query: int, ranked: Indices) -> Indices:
+        if self.groups is not None and self.query_groups is not None:
+            ranked = ranked[self.groups[ranked] == self.query_groups[query]]
         return ranked[~np.isin(ranked, self.forbidden[query])] if len(self.forbidden[query]) else ranked
+
+    def parts(self) -> list[tuple[Indices, Indices]]:
+        """Per group, its support rows and its queries."""
+        assert self.groups is not None and self.query_groups is not None
+        return [
+            (np.flatnonzero(self.groups == group), np.flatnonzero(self.query_groups == group))
+            for group in np.unique(self.query_groups)
+        ]
+
+    def within(self, rows: Indices, queries: Indices) -> "Pool":
+        """Some ascending support rows and some queries, numbered anew."""
+        forbidden = [np.searchsorted(rows, np.intersect1d(self.forbidden[query], rows)) for query in queries]
+        return Pool(self.images[rows], [self.query_ids[query] for query in queries], forbidden, self.one_per_image)
 
     def firsts(self, ranked: Indices) -> Indices:
         """Positions in a ranking of the examples that count: all, or the best of each image."""
@@ -60,6 +77,10 @@ class Space:
 
     def query(self, query: int) -> Vectors:
         return self.query_vectors[self.query_rows[query]]
+
+    def within(self, rows: Indices, queries: Indices) -> "Space":
+        distinct, inverse = np.unique(self.rows[rows], return_inverse=True)
+        return Space(self.vectors[distinct], inverse, self.query_vectors, self.query_rows[queries])
 
 
 def cosine(vectors: Vectors, queries: Vectors) -> NDArray[np.float64]:

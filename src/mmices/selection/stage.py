@@ -1,6 +1,7 @@
 """The selection stage: a matrix [queries, shots] of support rows, best first."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -11,16 +12,22 @@ from mmices.download.weights import read_weights
 from mmices.errors import InputError
 from mmices.features.text_check import require_distinguishable
 from mmices.files import atomic, reading, write_text
+from mmices.selection import episodes
 from mmices.selection.configured import Selection, method_of
-from mmices.selection.custom import by_function, from_file, load_selector
+from mmices.selection.custom import by_function, from_file
 from mmices.selection.method import Problem, require_enough
 from mmices.selection.pool import Pool, Space, Vectors
+from mmices.user_code import load_function
 
 
-def _pool(examples: Examples, one_per_image: bool, own_image: bool) -> Pool:
+def _pool(examples: Examples, one_per_image: bool, own_image: bool, seed: int | None = None) -> Pool:
     images = examples.support["image_row"].to_numpy().astype(np.int64)
     forbidden = [np.empty(0, np.int64)] * examples.query_count if own_image else examples.own_image()
-    return Pool(images, examples.queries["id"].to_pylist(), forbidden, one_per_image)
+    pool = Pool(images, examples.queries["id"].to_pylist(), forbidden, one_per_image)
+    if examples.facts["groups"]:
+        numbers = examples.table["group"].combine_chunks().dictionary_encode().indices.to_numpy().astype(np.int64)
+        pool = replace(pool, groups=numbers[: len(images)], query_groups=numbers[len(images) :])
+    return episodes.two_way(pool, examples, seed or 0) if examples.facts["benchmark_task"] == "open_mi" else pool
 
 
 def _vectors(features: Path) -> Vectors:
@@ -48,7 +55,7 @@ def check_selections(
         pool = pool_for(selection.one_per_image, selection.own_image)
         require_enough(pool, selection.shots)
         if selection.options.function:
-            load_selector(selection.options.function)
+            load_function(selection.options.function)
         elif selection.options.file:
             from_file(selection.options, pool, selection.shots, data)
         elif method_of(selection.options).features[:1] == ("text",):
@@ -84,13 +91,19 @@ def select_demonstrations(
         spaces["image"] = _space(data, "image", image_features)
     if text_features:
         spaces["text"] = _space(data, "text", text_features, draft_features)
-    pool = _pool(data, selection.one_per_image, selection.own_image)
+    pool = _pool(data, selection.one_per_image, selection.own_image, selection.seed)
+    method = method_of(options)
+    protocol = None if method.ranks else data.facts["benchmark_task"]  # the benchmark's own way to draw at random
     problem = Problem(pool, selection.shots, spaces, selection.k, selection.seed, options.weight)
     if options.function:
         rows = by_function(options.function, problem, data)
     elif options.file:
         rows = from_file(options, pool, selection.shots, data)
+    elif protocol == "open_mi":
+        rows = episodes.alternating(problem, data)
+    elif protocol == "matching_mi":
+        rows = episodes.in_pairs(method, problem)
     else:
-        rows = method_of(options).choose(problem)
+        rows = method.choose(problem)
     with atomic(chosen) as unfinished, unfinished.open("wb") as file:
         np.save(file, rows.astype(np.int32))

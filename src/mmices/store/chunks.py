@@ -28,6 +28,7 @@ _SCHEMA = pa.schema(
         "seconds": pa.float32(),
         "log_probabilities": pa.list_(pa.float32()),
         "truncated": pa.bool_(),
+        "choice_lengths": pa.list_(pa.int32()),
     }
 )
 

@@ -1,6 +1,7 @@
 """The prediction store: answers by content, which any number of jobs add to without locks."""
 
 import hashlib
+import json
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ def request_key(request: Request, drops_from_the_end: bool) -> str:
     parts = [str(request.max_new_tokens), str(drops_from_the_end), images, request.text]
     if request.further_stops:
         parts.insert(0, str(request.further_stops))
+    if request.continuations:
+        parts.insert(0, json.dumps(request.continuations))
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
 
 

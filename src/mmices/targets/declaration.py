@@ -9,7 +9,8 @@ from mmices.cells import Cell, View
 from mmices.config.schema import Config, Encoders, Experiment
 from mmices.errors import InputError
 from mmices.models.family import family_of
-from mmices.prompts.settings import SETTINGS
+from mmices.options.datasets import VlIcl
+from mmices.prompts.settings import setting_of
 from mmices.selection.configured import method_of
 from mmices.tasks import TASKS, Task
 
@@ -68,7 +69,7 @@ def grid(config: Config, experiment: Experiment, panel: str = "") -> tuple[Row, 
         raise InputError(f"its grid has {size:,} combinations, over the limit of {MAX_CELLS:,}; split it")
     rows = {}
     for model, dataset, method, setting, k, draft_shots, order, shots in product(*axes):
-        if SETTINGS[setting].needs_question and not task_of(config, dataset).has_question:
+        if setting_of(setting, config.settings).needs_question and not task_of(config, dataset).has_question:
             continue
         view = View(dataset, experiment.max_queries, experiment.max_support)
         asked = Cell(model, view, method, shots, setting, None, k, order, experiment.one_per_image, draft_shots)
@@ -88,9 +89,12 @@ def _label(config: Config, asked: Cell, encoders: Encoders) -> Cell:
     by_text = "text" in method.features
     is_drafted = by_text and not task_of(config, asked.view.dataset).has_question
     at_zero_shots = asked.shots == 0 or (is_drafted and asked.draft_shots == 0)
+    dataset = config.datasets[asked.view.dataset]
+    imageless = 0 if isinstance(dataset, VlIcl) else config.models[asked.model].zero_shot_demonstrations
     return replace(
         asked,
-        zero_shot_demonstrations=config.models[asked.model].zero_shot_demonstrations if at_zero_shots else None,
+        zero_shot_demonstrations=imageless if at_zero_shots else None,
+        per_shot=dataset.per_shot,
         k=asked.k if method.uses_k else None,
         order=(options.order or asked.order) if method.ranks else None,
         one_per_image=asked.one_per_image or options.one_per_image,
@@ -104,15 +108,15 @@ def _cell(config: Config, label: Cell, seed: int) -> Cell:
     """What has to be computed for a label: equal outcomes give equal cells."""
     cell = label
     if cell.shots == 0:
-        setting = SETTINGS[cell.setting]
+        setting = setting_of(cell.setting, config.settings)
         has_effect = setting.query or (cell.demonstrations and not setting.only_demo_images)
         cell = Cell(cell.model, cell.view, "random", 0, cell.setting if has_effect else "standard")
         cell = replace(cell, zero_shot_demonstrations=label.zero_shot_demonstrations)
-    if cell.k is not None and cell.k < cell.shots:
-        raise InputError(f"{cell.name}: k ({cell.k}) is below the number of shots ({cell.shots})")
+    if cell.k is not None and cell.k < cell.demonstrations:
+        raise InputError(f"{cell.name}: k ({cell.k}) is below the number of shots ({cell.demonstrations})")
     method = method_of(config.methods[cell.method])
     is_drawn = method.seeded and cell.demonstrations > 0
-    seeded = is_drawn or cell.order == "shuffled" or SETTINGS[cell.setting].seeded
+    seeded = is_drawn or cell.order == "shuffled" or setting_of(cell.setting, config.settings).seeded
     return replace(cell, seed=seed if seeded else None, order=None if cell.order == method.order else cell.order)
 
 

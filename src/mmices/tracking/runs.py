@@ -35,7 +35,12 @@ def _cell_params(facts: dict[str, Any]) -> dict[str, Any]:
     cell = dict(facts["cell"])
     view = cell.pop("view")
     is_subset = bool(view["max_queries"] or view["max_support"])
+    cell.pop("per_shot")  # which follows from the dataset
     return view | cell | {"order": order_of(facts), "metric": facts["metric"], "subset": is_subset}
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"\W+", "_", name)[:100]
 
 
 def cell_run(scores: Path) -> Run:
@@ -53,10 +58,9 @@ def cell_run(scores: Path) -> Run:
     numbers |= {
         key: facts[key] for key in ("score", "copied", "copied_last", "empty", "dropped", "changed", "truncated")
     }
-    numbers |= {
-        f"score_{re.sub(r'[^A-Za-z0-9]+', '_', kind)[:100]}": value
-        for kind, value in islice(facts["by_type"].items(), 100)
-    }
+    numbers |= {"unmatched": facts["unmatched"] if run["answer_by"] else None}
+    numbers |= {f"score_{_identifier(name)}": value for name, value in list(facts["metrics"].items())[1:]}
+    numbers |= {f"score_{_identifier(kind)}": value for kind, value in islice(facts["by_type"].items(), 100)}
     numbers["prompts_per_second"] = queries / facts["seconds"] if facts["seconds"] else None
     tags = {
         f"version.{name}": version

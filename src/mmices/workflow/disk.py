@@ -10,14 +10,11 @@ from statistics import mean
 from PIL import Image
 
 from mmices.cells import Cell, View
-from mmices.datasets.layouts import read_dataset
 from mmices.devices import processor_has_bfloat16, visible_gpus
 from mmices.download.archives import archive_path
 from mmices.download.weights import Kind, hub_cache, is_cached, is_local
-from mmices.errors import InputError
 from mmices.files import RESULTS, nearest_existing
 from mmices.models.family import family_of
-from mmices.options.datasets import RowFiles
 from mmices.results import IMAGE_CACHE
 from mmices.workflow import estimates, sizes
 from mmices.workflow.batches import grouped
@@ -25,10 +22,9 @@ from mmices.workflow.plan import Plan
 
 _PHOTOGRAPH = (640, 480)  # for a dataset whose pictures are not on disk yet
 _PHOTOGRAPH_BYTES = 165_000  # COCO's mean
-_PICTURES_MEASURED = 200
 
 # Measured on runs of the workflow.
-_PREDICTION_BYTES = 150  # over the store, the shards, the generations and the scores
+_PREDICTION_BYTES = 180  # over the store, the shards, the generations and the scores
 _CELL_BYTES = 30_000  # its files' own structure, and the whole prompts that the report shows
 _EXAMPLE_BYTES = 100
 _IMAGE_BYTES = 500  # its entries in the indexes
@@ -149,12 +145,8 @@ def _value_bytes(dtype: str) -> int:
 
 def _picture_shapes(plan: Plan, view: View) -> list[tuple[int, int]]:
     """Widths and heights, of a sample."""
-    dataset = plan.paths.source(view).dataset
     shapes = []
-    with suppress(InputError, OSError, Image.DecompressionBombError):  # a job reports it
-        if isinstance(dataset, RowFiles):
-            files = sorted({example.image for side in read_dataset(dataset) for example in side})
-            for file in files[:: len(files) // _PICTURES_MEASURED + 1]:
-                with Image.open(file) as image:
-                    shapes.append(image.size)
+    for file in plan.paths.source(view).some_images:
+        with suppress(OSError, ValueError), Image.open(file) as image:  # a job reports it
+            shapes.append(image.size)
     return shapes or [_PHOTOGRAPH]

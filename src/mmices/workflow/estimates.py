@@ -15,6 +15,7 @@ from mmices.workflow import sizes
 from mmices.workflow.paths import Paths
 
 TEXT_TOKENS = 20  # of one demonstration
+_CHOICE_TOKENS = 3
 REFERENCE_MINUTES_PER_PROMPT = 0.1
 IMAGES_PER_SECOND = 200  # decoding on a job's processors is the limit, not the GPU
 TEXTS_PER_SECOND = 2000
@@ -32,8 +33,12 @@ def inference_minutes(paths: Paths, cells: Iterable[Cell]) -> float:
         size = paths.source(cell.view).size
         prompts = paths.prompt_set(cell, shots=1)
         per_token = 2e9 * billions * size.queries * backend.slowdown
-        example_tokens = TEXT_TOKENS + family_of(model).image_tokens
-        queries += per_token * (example_tokens + task_of(config, cell.view.dataset).decoding_tokens)
+        example_tokens = TEXT_TOKENS + size.pictures * family_of(model).image_tokens
+        answer_tokens = task_of(config, cell.view.dataset).decoding_tokens
+        if prompts.protocol.ranks:
+            answer_tokens = _CHOICE_TOKENS * size.choices
+            per_token *= 1 if backend.shares_work else size.choices  # a whole pass for each
+        queries += per_token * (example_tokens + answer_tokens)
 
         operations = per_token * example_tokens * cell.demonstrations
         if backend.shares_work and paths.method(cell).features == ("image",) and not paths.method(cell).seeded:
@@ -68,7 +73,7 @@ def images_shown(paths: Paths, cells: Iterable[Cell]) -> int:
         choosers = query_images if method.features == ("image",) else source.size.queries
         choosers = 1 if method.shared else choosers
         ranking = paths.ranking(cell)  # fewer shots are a prefix of more
-        draws[folder][ranking] = max(draws[folder].get(ranking, 0), choosers * cell.shots)
+        draws[folder][ranking] = max(draws[folder].get(ranking, 0), choosers * cell.shots * source.size.pictures)
         queries[folder][cell.view] = query_images
         support[folder] = max(support[folder], source.size.images - query_images)
     return round(

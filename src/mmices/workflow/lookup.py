@@ -129,6 +129,12 @@ class Lookup:
     def selection_code(self, wildcards: Wildcards) -> Code:
         return self._paths.code.selection(wildcards.method)
 
+    def own_setting(self, wildcards: Wildcards) -> Any:
+        return self.plan.config.settings.get(wildcards.setting)
+
+    def prompts_code(self, wildcards: Wildcards) -> Code:
+        return self._paths.code.prompts(wildcards.setting)
+
     def selection(self, wildcards: Wildcards) -> Path:
         return self._paths.selection(self.owner(wildcards), int(wildcards.shots))
 
@@ -208,8 +214,11 @@ class Lookup:
 
     # Scores
 
-    def named_metric(self, wildcards: Wildcards) -> str | None:
-        return self.plan.config.datasets[self.view(wildcards).dataset].metric
+    def dataset_options(self, wildcards: Wildcards) -> Any:
+        return self.plan.config.datasets[self.view(wildcards).dataset]
+
+    def scores_code(self, wildcards: Wildcards) -> Code:
+        return self._paths.code.scores(self.view(wildcards).dataset)
 
     def metric(self, wildcards: Wildcards) -> list[Any]:
         cell = self.owner(wildcards)

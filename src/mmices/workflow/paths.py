@@ -10,25 +10,30 @@ from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from mmices.backends.backend import backend_for
 from mmices.cells import Cell, View, draft_of
 from mmices.config.schema import Config
+from mmices.datasets.drawn import DRAWN
 from mmices.datasets.sources import Source, image_stamps, locate
 from mmices.download.weights import Kind, pin_file
 from mmices.files import RESULTS, WORK, digest
 from mmices.models.family import family_of
+from mmices.options.datasets import VlIcl
 from mmices.prompts.order import PromptSet
 from mmices.prompts.prompt import Protocol
 from mmices.results import GENERATIONS, SCORES, file_stem
 from mmices.selection.configured import Selection, method_of
 from mmices.selection.method import Method, Modality
 from mmices.source import FINGERPRINT_DIGITS
+from mmices.tasks import TASKS
 from mmices.workflow.code import StageCode
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OF_SCORING = {"metric", "breakdown", "length"}  # among a dataset's options
 BATCHES = WORK / "batches"
 LOGGED = WORK / "logged"
-SCENES = WORK / "downloads" / "scenes.list"
+DRAWN_LISTS = {layout: WORK / "downloads" / f"{layout}.list" for layout in DRAWN}
 
 
 def _remembered(method: Function) -> Function:
@@ -75,7 +80,8 @@ class Paths:
 
     def downloads(self, view: View) -> list[Path]:
         source = self.source(view)
-        return [SCENES] if source.dataset.layout == "scenes" else list(map(self.download, source.archives))
+        drawn = DRAWN_LISTS.get(source.dataset.layout)
+        return [drawn] if drawn else list(map(self.download, source.archives))
 
     @_remembered
     def pin(self, location: str, kind: Kind) -> Path:
@@ -102,7 +108,9 @@ class Paths:
     @_remembered
     def examples(self, view: View) -> Path:
         source = self.source(view)
-        options = source.dataset.model_dump(exclude={"metric", "instruction", "max_new_tokens", "size", "image_url"})
+        options = source.dataset.model_dump(
+            exclude={*_OF_SCORING, "instruction", "max_new_tokens", "answer_by", "size", "image_url"}
+        )
         fingerprint = self.fingerprint(view, self.code.examples.digest, view.name, options, source.version)
         return WORK / "examples" / f"{view.name}.{fingerprint}.parquet"
 
@@ -156,7 +164,8 @@ class Paths:
 
     @_remembered
     def _prompts(self, cell: Cell) -> str:
-        return self.fingerprint(cell, self.code.prompts.digest, self.ranking(cell), cell.setting, cell.seed)
+        setting = [cell.setting, self.config.settings.get(cell.setting), self.code.prompts(cell.setting).digest]
+        return self.fingerprint(cell, setting, self.ranking(cell), cell.seed)
 
     def prompt_set(self, cell: Cell, shots: int | None = None) -> PromptSet:
         """From a file of `shots` demonstrations a query, by default just as many as the cell shows."""
@@ -167,8 +176,12 @@ class Paths:
 
     def _protocol(self, cell: Cell) -> Protocol:
         dataset = self.config.datasets[cell.view.dataset]
-        is_papers = dataset.protocol == "paper" and family_of(self.config.models[cell.model]).in_paper
-        return Protocol(is_papers, dataset.instruction, dataset.max_new_tokens)
+        model = self.config.models[cell.model]
+        is_papers = dataset.protocol == "paper" and family_of(model).in_paper
+        by_likelihood = TASKS[dataset.task].has_choices and getattr(dataset, "answer_by", None) == "likelihood"
+        ranks = by_likelihood and backend_for(model).ranks
+        turns = "one" if isinstance(dataset, VlIcl) else "many"
+        return Protocol(is_papers, dataset.instruction, dataset.max_new_tokens, ranks, turns)
 
     @_remembered
     def model(self, name: str) -> Path:
@@ -194,8 +207,8 @@ class Paths:
 
     @_remembered
     def metric(self, view: View) -> Path:
-        named = self.config.datasets[view.dataset].metric
-        fingerprint = self.fingerprint(view, self.code.scores.digest, self.examples(view), named)
+        options = self.config.datasets[view.dataset].model_dump(include=_OF_SCORING)
+        fingerprint = self.fingerprint(view, self.code.scores(view.dataset).digest, self.examples(view), options)
         return WORK / "metrics" / f"{view.name}.{fingerprint}.json"
 
     @_remembered

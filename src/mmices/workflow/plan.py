@@ -9,7 +9,7 @@ from pathlib import Path
 from mmices.backends.backend import backend_for
 from mmices.backends.environment import environment_folder
 from mmices.cells import Cell, View, draft_of
-from mmices.datasets.scenes import are_drawn
+from mmices.datasets.drawn import is_drawn as has_pictures
 from mmices.download.archives import is_unpacked
 from mmices.download.weights import Kind, hub_cache, is_local, pinned_weights
 from mmices.files import RESULTS, WORK
@@ -20,7 +20,7 @@ from mmices.tracking.logged import Logged, is_logged, read_logged
 from mmices.workflow.batches import answered_batches, grouped, new_batches, read_batch
 from mmices.workflow.drawings import DRAWN, drawing_of, is_drawn, report_drawing, results_of, sources_of
 from mmices.workflow.goals import Goals, cells_of
-from mmices.workflow.paths import LOGGED, SCENES, Paths, encoders_of
+from mmices.workflow.paths import DRAWN_LISTS, LOGGED, Paths, encoders_of
 
 
 @dataclass(frozen=True)
@@ -210,8 +210,10 @@ class Plan:
     def _lost_downloads(self) -> Iterator[Path]:
         paths = self.paths
         yield from map(paths.download, self.missing_archives)
-        if any(paths.downloads(view) == [SCENES] for view in self.views) and not are_drawn():
-            yield SCENES
+        layouts = {paths.source(view).dataset.layout for view in self.views}
+        yield from (
+            listing for layout, listing in DRAWN_LISTS.items() if layout in layouts and not has_pictures(layout)
+        )
         for location in self.missing_weights:
             yield paths.weights(*location)
             # A model's file says where its weights are.

@@ -7,23 +7,37 @@ from typing import Any
 
 from mmices.cells import Cell
 from mmices.config.schema import Config
+from mmices.datasets.examples import one_or_all
 from mmices.errors import InputError
-from mmices.results import GENERATIONS, SCORES, file_stem, read_result
+from mmices.results import GENERATIONS, PART, SCORES, STATISTICS, file_stem, read_result
 from mmices.targets.catalogue import find_targets
 from mmices.workflow.paths import Paths
 
 
 def read_predictions(scores: Path) -> Iterator[dict[str, Any]]:
     """Needs the two files of a cell and nothing else: no config, data or weights."""
-    table, facts = read_result(scores, ["query_id", "prediction", "score"])
+    table, facts = read_result(scores)
     generations = read_result(scores.parent.parent / GENERATIONS.name / facts["generations"])[0]
-    wanted = ["demo_ids", "generation", "truncated", "dropped"]  # format 1 has no `truncated`
+    wanted = ["demo_ids", "generation", "truncated", "dropped", "question", "answers"]  # as far as its format has them
+    wanted += ["images", "choices", "log_probabilities"]
     generations = generations.select([name for name in wanted if name in generations.column_names])
     cell = dict(facts["cell"])
     fields = {"model": cell.pop("model"), **cell.pop("view"), **cell, "metric": facts["metric"]}
     fields["dtype"] = facts["run"].get("dtype")
-    for scored, generated in zip(table.to_pylist(), generations.to_pylist(), strict=True):
-        yield fields | {"query_id": scored.pop("query_id"), "demo_ids": generated.pop("demo_ids")} | scored | generated
+    for scored, generated in zip(table.drop_columns("sample").to_pylist(), generations.to_pylist(), strict=True):
+        record = fields | {"query_id": scored["query_id"], "demo_ids": generated.pop("demo_ids")}
+        record |= {"prediction": scored["prediction"], "score": scored["score"], **generated}
+        if "images" in record:
+            record["image"] = one_or_all(record.pop("images"))
+        if "choices" in record:
+            record["log_probabilities"] = dict(zip(record.pop("choices"), record["log_probabilities"], strict=True))
+        if further := list(facts.get("metrics", ()))[1:]:
+            record["scores"] = {facts["metric"]: scored["score"]} | {
+                one: scored[STATISTICS + one][0] for one in further
+            }
+        for column in facts.get("breakdown", ()):
+            record[PART + column if column in record else column] = scored[PART + column]
+        yield record
 
 
 def target_predictions(config: Config, name: str) -> Iterator[dict[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any
 from mmices.download.archives import archive_path, archive_url
 from mmices.download.weights import ask_hub
 from mmices.errors import InputError
-from mmices.metrics.metrics import METRICS, Metric
+from mmices.metrics.metrics import Metric, metric_named
 from mmices.targets.declaration import task_of
 from mmices.workflow import disk, slurm
 from mmices.workflow.plan import Plan
@@ -57,12 +57,12 @@ def _metrics(plan: Plan, jobs: Sequence[Any]) -> list[Metric]:
     """Of the datasets whose own check of the metric would come only after a download."""
     if not any(job.name == "check_metric" for job in jobs):  # as with --until
         return []
-    names = []
+    names: list[str] = []
     for view in {cell.view for cell in plan.unscored}:
         source = plan.paths.source(view)
         if source.archives or source.image_url or source.dataset.protocol == "paper":
-            names.append(source.dataset.metric or task_of(plan.config, view.dataset).default_metric([]))
-    return [METRICS[name] for name in sorted(set(names))]
+            names += source.dataset.metric or [task_of(plan.config, view.dataset).default_metric([])]
+    return [metric_named(name) for name in sorted(set(names))]
 
 
 def _missing_programs(metrics: list[Metric]) -> Iterator[str]:

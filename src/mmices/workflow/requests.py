@@ -13,7 +13,7 @@ from mmices.results import GENERATIONS, SCORES
 from mmices.source import FINGERPRINT_DIGITS
 from mmices.targets.catalogue import declared_targets
 from mmices.workflow.goals import Goals, named_goals, target_name
-from mmices.workflow.paths import LOGGED, SCENES, Paths
+from mmices.workflow.paths import DRAWN_LISTS, LOGGED, Paths
 from mmices.workflow.plan import Forced, Plan
 
 
@@ -30,7 +30,7 @@ def make_plan(config: Config, asked: Sequence[str], forced: Forced | None = None
 def _add_file(paths: Paths, goals: Goals, file: Path) -> None:
     """Finds what a file of the pipeline is for, by naming the files of everything that the config declares."""
     fingerprints = re.findall(rf"(?<=[./])[0-9a-f]{{{FINGERPRINT_DIGITS}}}(?=[./])", file.as_posix())
-    if file.parent == WORK / "environments" or file == SCENES:
+    if file.parent == WORK / "environments" or file in DRAWN_LISTS.values():
         return
     for name in [*(target.name for target in declared_targets(paths.config)), "all"]:
         try:

@@ -46,7 +46,7 @@ def start(config: Config, jobs: Sequence[Any]) -> None:
         if process.exitcode:
             raise subprocess.CalledProcessError(process.exitcode, file)
 
-    PythonScript.execute_script = execute  # type: ignore[method-assign, assignment]
+    PythonScript.execute_script = execute
 
 
 def _imports_torch(config: Config, job: Any) -> bool:

@@ -1,8 +1,11 @@
 """Calling transformers' `generate` with our decoding, in the versions of 2023 and of today alike."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
-from mmices.engine.sequence import Decoding, Generation, not_a_number
+from mmices.engine.sequence import Decoding, Generation, Tokens, not_a_number, ranked
+from mmices.prompts.prompt import Request
 
 
 def generate_options(decoding: Decoding, max_new_tokens: int, pad: int) -> dict[str, Any]:
@@ -28,3 +31,18 @@ def read_output(output: Any, prompt_length: int, decoding: Decoding, dtype: obje
     scores = output.sequences_scores.tolist() if decoding.beams > 1 else [float("nan")] * len(rows)
     ends = [next((place + 1 for place, token in enumerate(row) if token in decoding.stops), len(row)) for row in rows]
     return [Generation(tuple(row[:end]), score) for row, end, score in zip(rows, ends, scores, strict=True)]
+
+
+def log_probability(logits: Any, ids: Any, count: int) -> float:
+    """Of the last `count` of ids [length], from a plain forward pass's logits [at least count + 1, vocabulary]."""
+    total = logits[-count - 1 : -1].float().log_softmax(-1).gather(1, ids[-count:, None]).sum().item()
+    if math.isnan(total):
+        raise not_a_number(logits.dtype)
+    return total
+
+
+def rank_singly(request: Request, tokens: Tokens, score: Callable[[Request, int], float]) -> Generation:
+    """`score` is given the prompt with a choice at its end, and that choice's length."""
+    assert tokens.branches
+    wholes = [request._replace(text=request.text + text, continuations=()) for text in request.continuations]
+    return ranked(tokens.branches.choices, list(map(score, wholes, map(len, tokens.branches.choices))))

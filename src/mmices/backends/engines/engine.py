@@ -4,7 +4,9 @@ import math
 import sys
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,6 +59,8 @@ class Engine(ABC):
     def restore(self, stored: Prediction) -> Prediction | None:
         """Chunks in format 1 have no checksum, but each answer is there twice: as tokens and as text."""
         prompter = self.model.prompter
+        if stored.choice_lengths:
+            return stored
         if min(stored.tokens, default=-1) < 0 or prompter.decode(stored.tokens) != stored.text:
             return None
         if stored.truncated is None:
@@ -71,29 +75,47 @@ class Engine(ABC):
         for index, prompt in enumerate(prompts):
             if not prompter.fits(tokens[index]):
                 requests[index], tokens[index], dropped[index] = prompter.fit(prompt)
-        return self._answer(requests, tokens, dropped)
+        return self._answer(prompts, requests, tokens, dropped)
 
-    def _answer(self, requests: list[Request], tokens: list[Tokens], dropped: list[int]) -> Answered:
+    def _answer(
+        self, prompts: Sequence[Prompt], requests: list[Request], tokens: list[Tokens], dropped: list[int]
+    ) -> Answered:
         self._announce()
-        prompter = self.model.prompter
-        for stops in dict.fromkeys(request.further_stops for request in requests):
-            group = [index for index, request in enumerate(requests) if request.further_stops == stops]
-            decoding = prompter.decoding(experiment=True, further_stops=stops)
+        since = time.perf_counter()
+        for decoding, finished in self.generate_all(requests, tokens):
+            per_token = (time.perf_counter() - since) / sum(len(tokens[index]) for index, _ in finished)
+            predictions = []
+            for index, generation in finished:
+                prediction = self._prediction(prompts[index], tokens[index], generation, decoding)
+                seconds = per_token * len(tokens[index])
+                predictions.append((index, prediction._replace(dropped=dropped[index], seconds=seconds)))
+            yield predictions
             since = time.perf_counter()
-            for batch in self.generate([requests[one] for one in group], [tokens[one] for one in group], decoding):
-                finished = [(group[place], generation) for place, generation in batch]
-                per_token = (time.perf_counter() - since) / sum(len(tokens[index]) for index, _ in finished)
-                yield [
-                    (index, self._prediction(generation, decoding, dropped[index], per_token * len(tokens[index])))
-                    for index, generation in finished
-                ]
-                since = time.perf_counter()
 
-    def _prediction(self, generation: Generation, decoding: Decoding, dropped: int, seconds: float) -> Prediction:
+    def generate_all(
+        self, requests: Sequence[Request], tokens: Sequence[Tokens], beams: int | None = None
+    ) -> Iterator[tuple[Decoding, list[tuple[int, Generation]]]]:
+        """`generate`, for an experiment's requests, which may differ in how they end or in being ranked."""
+        kinds = defaultdict(list)
+        for index, request in enumerate(requests):
+            kinds[request.further_stops, bool(request.continuations)].append(index)
+        for (stops, _), group in kinds.items():
+            decoding = self.model.prompter.decoding(experiment=True, further_stops=stops)
+            decoding = replace(decoding, beams=beams or decoding.beams)
+            for batch in self.generate([requests[one] for one in group], [tokens[one] for one in group], decoding):
+                yield decoding, [(group[place], generation) for place, generation in batch]
+
+    def _prediction(self, prompt: Prompt, tokens: Tokens, generation: Generation, decoding: Decoding) -> Prediction:
+        if tokens.branches:
+            scores = generation.of_choices
+            lengths = list(map(len, tokens.branches.choices))
+            return Prediction(
+                prompt.choices[scores.index(max(scores))], log_probabilities=scores, choice_lengths=lengths
+            )
         reported = [] if math.isnan(generation.log_probability) else [generation.log_probability]
         text = self.model.prompter.decode(generation.tokens)
         truncated = generation.tokens[-1] not in decoding.stops
-        return Prediction(text, list(generation.tokens), dropped, seconds, reported, truncated)
+        return Prediction(text, list(generation.tokens), log_probabilities=reported, truncated=truncated)
 
     def _announce(self) -> None:
         if not self._announced:

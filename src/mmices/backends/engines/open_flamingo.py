@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import torch
 
+from mmices.backends.engines.calls import rank_singly
 from mmices.backends.engines.engine import Engine, Finished
 from mmices.backends.environment import environment_folder
 from mmices.backends.open_flamingo import BACKEND
@@ -68,11 +69,17 @@ class OriginalEngine(Engine):
     def run(self, requests: Sequence[Request], decoding: Decoding) -> list[Generation]:
         """One left-padded batch."""
         answers = self._ask(self._worker, {"requests": requests, "decoding": asdict(decoding)})
-        return [Generation(tuple(tokens), score) for tokens, score in answers]
+        return [Generation(tuple(tokens), score) for tokens, score, _ in answers]
 
     def generate(self, requests: Sequence[Request], tokens: Sequence[Tokens], decoding: Decoding) -> Finished:
         for index, request in enumerate(requests):
-            yield [(index, self.run([request], decoding)[0])]
+            if request.continuations:
+                yield [(index, rank_singly(request, tokens[index], self._score))]
+            else:
+                yield [(index, self.run([request], decoding)[0])]
+
+    def _score(self, request: Request, count: int) -> float:
+        return self._ask(self._worker, {"requests": [request], "scored": count})
 
     def _ask(self, worker: "subprocess.Popen[str]", message: dict[str, Any]) -> Any:
         assert worker.stdin and worker.stdout

@@ -16,7 +16,7 @@ from open_flamingo.src.utils import extend_instance
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, MptConfig, MptForCausalLM
 
-from mmices.backends.engines.calls import generate_options, read_output
+from mmices.backends.engines.calls import generate_options, log_probability, read_output
 from mmices.engine.sequence import Decoding
 from mmices.errors import InputError
 from mmices.models.text.prompter import drop_marks
@@ -109,18 +109,20 @@ class Original:
         self.model.to(self.device, self.dtype).eval()
 
     @torch.inference_mode()
-    def answer(self, requests: list[Any], decoding: Decoding) -> list[Any]:
-        _, texts, pictures, limits, _ = zip(*requests, strict=True)
+    def answer(self, requests: list[Any], decoding: dict[str, Any] | None = None, scored: int = 0) -> Any:
+        """Generations; or the log-probability of the last `scored` tokens of one request."""
+        _, texts, pictures, limits, *_ = zip(*requests, strict=True)
         pixels = torch.zeros(len(texts), max(1, *map(len, pictures)), 1, 3, *self.size)
         for row, shown in enumerate(pictures):
             for place, picture in enumerate(shown):
                 pixels[row, place, 0] = self.preprocess(Picture(*picture).open())
         text = self.tokenizer(list(texts), padding=True, return_tensors="pt").to(self.device)
-        options = generate_options(decoding, max(limits), self.tokenizer.pad_token_id)
-        output = self.model.generate(
-            pixels.to(self.device, self.dtype), text["input_ids"], text["attention_mask"], **options
-        )
-        return read_output(output, text["input_ids"].shape[1], decoding, self.dtype)
+        inputs = pixels.to(self.device, self.dtype), text["input_ids"], text["attention_mask"]
+        if decoding is None:
+            return log_probability(self.model(*inputs).logits[0], text["input_ids"][0], scored)
+        options = generate_options(Decoding(**decoding), max(limits), self.tokenizer.pad_token_id)
+        output = self.model.generate(*inputs, **options)
+        return read_output(output, text["input_ids"].shape[1], Decoding(**decoding), self.dtype)
 
 
 def serve() -> None:
@@ -129,9 +131,7 @@ def serve() -> None:
     original = Original(json.loads(sys.stdin.readline()))
     print("null", file=replies, flush=True)
     for message in map(json.loads, sys.stdin):
-        print(
-            json.dumps(original.answer(message["requests"], Decoding(**message["decoding"]))), file=replies, flush=True
-        )
+        print(json.dumps(original.answer(**message)), file=replies, flush=True)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from transformers import GenerationConfig, IdeficsProcessor, PreTrainedTokenizerFast
 
-from mmices.backends.engines.calls import generate_options, read_output
+from mmices.backends.engines.calls import generate_options, log_probability, rank_singly, read_output
 from mmices.backends.engines.engine import Engine, Finished
 from mmices.engine.sequence import Decoding, Generation, Tokens
+from mmices.errors import InputError
 from mmices.models.networks.idefics import image_processor
 from mmices.models.networks.pretrained import load_pretrained
 from mmices.models.text.chat import ChatPrompter
@@ -63,7 +64,17 @@ class TransformersEngine(Engine):
     def generate(self, requests: Sequence[Request], tokens: Sequence[Tokens], decoding: Decoding) -> Finished:
         """One at a time, so that no padding can disturb the judge."""
         for index, request in enumerate(requests):
-            yield [(index, self.run(self.inputs([request]), decoding, request.max_new_tokens)[0])]
+            if request.continuations:
+                yield [(index, rank_singly(request, tokens[index], self._score))]
+            else:
+                yield [(index, self.run(self.inputs([request]), decoding, request.max_new_tokens)[0])]
+
+    @torch.inference_mode()
+    def _score(self, request: Request, count: int) -> float:
+        if self.network.config.is_encoder_decoder:
+            raise InputError("an encoder-decoder model cannot rank choices; set `answer_by: generation` on the dataset")
+        inputs = self.inputs([request])
+        return log_probability(self.network(**inputs, use_cache=False).logits[0], inputs["input_ids"][0], count)
 
 
 def _interleave(text: str, images: Sequence[Any]) -> list[Any]:

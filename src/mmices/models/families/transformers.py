@@ -31,14 +31,14 @@ class TransformersOptions(LocalOptions):
     beams: Annotated[int, Field(ge=1, le=16)] = 1
     instruction: dict[TaskName, str] = Field(default_factory=dict)
     system: str | None = None
-    turns: Literal["many", "one"] = "many"
+    turns: Literal["many", "one"] | None = None  # by default the dataset's
     chat_options: dict[str, _ChatOption] = Field(default_factory=dict)
     tiles: bool = False
     max_pixels: Count | None = None
 
     @model_validator(mode="after")
     def _chat_or_template(self) -> Self:
-        of_chat = {"system": self.system, "turns": self.turns != "many", "chat_options": self.chat_options}
+        of_chat = {"system": self.system, "turns": self.turns == "one", "chat_options": self.chat_options}
         of_chat |= {f"instruction.{task}": True for task in self.instruction.keys() & self.template.keys()}
         for key, is_set in of_chat.items():
             if is_set and self.template:
@@ -47,7 +47,7 @@ class TransformersOptions(LocalOptions):
 
 
 def _format(prompter: "ChatPrompter", task: str) -> PromptFormat:
-    return PlainFormat(prompter, task, {}) if task in prompter.options.template else ChatFormat(prompter, task)
+    return PlainFormat(prompter, task, {}) if prompter.options.template_for(task) else ChatFormat(prompter, task)
 
 
 def _obstacle(model: "Model") -> str | None:

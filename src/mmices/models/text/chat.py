@@ -99,10 +99,20 @@ class ChatPrompter(Prompter):
         return self._chat([self.turn("user", "\u00a7")], True).rpartition("\u00a7")[2]
 
     @cached_property
+    def _demonstration(self) -> str:
+        turns = [self.turn("user", "\u00a4"), self.turn("assistant", "\u00a7"), self.turn("user", "\u00b6")]
+        return self._chat(turns, False)
+
+    @cached_property
     def between_turns(self) -> str:
         """What it writes between the model's last word and the user's next."""
-        turns = [self.turn("user", "Q"), self.turn("assistant", "\u00a7"), self.turn("user", "\u00b6")]
-        return self._chat(turns, False).rpartition("\u00a7")[2].partition("\u00b6")[0]
+        return self._demonstration.rpartition("\u00a7")[2].partition("\u00b6")[0]
+
+    @cached_property
+    def before_answer(self) -> str:
+        """What a demonstration has after `assistant_opening`, such as a space."""
+        opening = self._demonstration.rpartition("\u00a4")[2].partition("\u00a7")[0]
+        return opening.removeprefix(self.assistant_opening) if opening.startswith(self.assistant_opening) else ""
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Keeps the marks around thinking even where they are special tokens, so that it can be left out."""

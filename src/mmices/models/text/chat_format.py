@@ -37,14 +37,20 @@ class ChatFormat:
         # The model's own instruction wins over the dataset's, which replaces the task's request for brevity.
         own = self._options.instruction.get(prompt.task)
         opening = prompt.protocol.instruction if own is None else None
-        request = own if own is not None else "" if opening else self._task.instruction
-        if self._options.turns == "one":
+        request = own if own is not None else "" if opening is not None else self._task.instruction
+        if (self._options.turns or prompt.protocol.turns) == "one":
             turns = self._one_turn(prompt, opening or (request if own is None else None), own or "")
         else:
             turns = self._many_turns(prompt, opening, request)
         if self._options.system:
             turns.insert(0, self._prompter.turn("system", plain(self._options.system)))
         return self._prompter.conversation(turns)
+
+    def continuation(self, answer: str) -> str:
+        prompter = self._prompter
+        if self.reply.opens_thinking or prompter.is_asked_to_think:
+            raise InputError("this model thinks before it answers, so set `answer_by: generation` on the dataset")
+        return prompter.before_answer + prompter.plain(answer) + prompter.end_of_turn(prompter.between_turns)
 
     def _question(self, example: PromptExample, request: str) -> str:
         return self._prompter.plain("\n".join(filter(None, [example.question, request])))

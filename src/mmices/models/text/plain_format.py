@@ -17,7 +17,7 @@ class PlainFormat:
     """With the template that the model's config gives for the task, or else the family's."""
 
     def __init__(self, prompter: "Prompter", task: str, defaults: Mapping[str, Template]) -> None:
-        own = prompter.options.template.get(task)
+        own = prompter.options.template_for(task)
         self._prompter = prompter
         self._template = own or defaults[TASKS[task].template]
         self._has_own_prefix = bool(own and own.prefix)
@@ -53,6 +53,10 @@ class PlainFormat:
         *before_answer, (label, _) = self._pieces
         query = self._fill(prompt.query, before_answer) + label.rstrip()
         return "".join([prefix, *demonstrations, query])
+
+    def continuation(self, answer: str) -> str:
+        label = self._pieces[-1][0]
+        return label[len(label.rstrip()) :] + self._prompter.plain(answer) + self._prompter.end_of_turn(self._closing)
 
     def _fill(self, example: PromptExample, pieces: list[tuple[str, str]] | None = None) -> str:
         values = {

@@ -2,7 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tokenizers import Tokenizer, normalizers
 
+from mmices.engine.branches import Branches
+from mmices.engine.planner import equal_start
 from mmices.engine.sequence import Decoding, Ints, Tokens
 from mmices.errors import InputError
 from mmices.files import read_text
@@ -87,13 +91,36 @@ class Prompter(ABC):
     def encode(self, requests: Sequence[Request]) -> list[Tokens]:
         """Prompts repeat each other's demonstrations, so each distinct piece of text is tokenised once."""
         cut = [self._separable(self.expand(request)) for request in requests]
-        distinct = list(dict.fromkeys(chain.from_iterable(cut)))
+        ids = self._tokenise(chain.from_iterable(cut))
+        branches = cache(self._branches)
+        encoded = []
+        for pieces, request in zip(cut, requests, strict=True):
+            parts = [ids[piece] for piece in pieces]
+            if request.continuations:
+                parts[-1], tree = branches(pieces[-1], request.continuations)
+                tokens = self.locate(np.concatenate(parts), request)
+                encoded.append(replace(tokens, max_new_tokens=len(tree.levels), branches=tree))
+            else:
+                encoded.append(self.locate(np.concatenate(parts), request))
+        return encoded
+
+    def _tokenise(self, texts: Iterable[str]) -> dict[str, Ints]:
+        distinct = list(dict.fromkeys(texts))
         encodings = self.tokenizer.encode_batch_fast(distinct, add_special_tokens=False)
-        ids = {piece: np.array(encoding.ids, np.int64) for piece, encoding in zip(distinct, encodings, strict=True)}
-        return [
-            self.locate(np.concatenate([ids[piece] for piece in pieces]), request)
-            for pieces, request in zip(cut, requests, strict=True)
-        ]
+        return {text: np.array(encoding.ids, np.int64) for text, encoding in zip(distinct, encodings, strict=True)}
+
+    def _branches(self, last_piece: str, continuations: tuple[str, ...]) -> tuple[Ints, Branches]:
+        """A choice's first token may merge with the prompt's last. All are scored from the earliest change."""
+        ids = self._tokenise([last_piece, *(last_piece + text for text in continuations)])
+        wholes = [ids[last_piece + text] for text in continuations]
+        start = min(equal_start(ids[last_piece], whole[:-1]) for whole in wholes)
+        return ids[last_piece][:start], Branches([whole[start:].tolist() for whole in wholes])
+
+    def end_of_turn(self, following: str) -> str:
+        """Of the text that follows an answer in a template: up to its first special token, or else all of it."""
+        if special := self._special.search(following):
+            return following[: special.end()]
+        return following.rstrip(" ") or self.tokenizer.id_to_token(self.stops[0])
 
     def _separable(self, pieces: list[str]) -> list[str]:
         """Joined wherever tokenising them apart might give other tokens."""
