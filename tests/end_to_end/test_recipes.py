@@ -63,6 +63,11 @@ def test_selector():
     assert [row["method"] for row in table("new-selector")] == ["rices", "varied"]
 
 
+def test_setting_and_metric():
+    follow("Your own setting and metric")
+    assert {(row["setting"], row["metric"]) for row in table("new-setting")} > {("mirrored", "own.py:same_start")}
+
+
 def test_python_api():
     lines = follow("The Python API").splitlines()
     assert len(lines) == 2

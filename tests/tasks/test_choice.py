@@ -10,7 +10,6 @@ from sklearn.metrics import f1_score, roc_auc_score
 from mmices.errors import InputError
 from mmices.reporting.samples import read_samples
 from tests.chat_models import write_parrot
-from tests.goldens import golden
 from tests.project import read_lines, table, write_dataset, write_lines
 
 LABELS = ["red", "red shapes in the sky", "qz"]
@@ -34,16 +33,13 @@ def samples():
     return [sample for file in Path("results/scores").iterdir() for sample in read_samples(file).values()]
 
 
-def test_log_probabilities_are_stored_resumed_and_printed(labelled):
-    choices = labelled.dataset["choices"] = [
-        *LABELS,
-        *(f"{word} {word} {word}" for word in ("blue", "no", "green", "2")),
-    ]
+def test_log_probabilities_are_stored_resumed_and_printed(labelled, tmp_path):
+    labelled.config["models"]["tiny"] = write_parrot(tmp_path / "parrot", ["red shapes in the"])
     assert labelled.computed_by() == 12
     records = labelled.predictions()
     for record in records:
         scores = record["log_probabilities"]
-        assert list(scores) == choices
+        assert list(scores) == sorted(LABELS)
         assert record["prediction"] == max(scores, key=scores.get)
         assert record["score"] == 100 * (record["answers"] == [record["prediction"]])
         assert Path(record["image"]).exists()
@@ -53,11 +49,7 @@ def test_log_probabilities_are_stored_resumed_and_printed(labelled):
     assert "infer" not in labelled.run()
     by_mean = labelled.predictions()
     assert [one["log_probabilities"] for one in by_mean] == [one["log_probabilities"] for one in records]
-    tokenizer = golden("of4b").prompter.tokenizer
-    for record in by_mean:
-        means = {text: value / (len(tokenizer.encode(text)) + 1) for text, value in record["log_probabilities"].items()}
-        assert record["prediction"] == max(means, key=means.get)
-    assert [one["prediction"] for one in by_mean] != [one["prediction"] for one in records]
+    assert {one["prediction"] for one in records} != {one["prediction"] for one in by_mean} == {LABELS[1]}
 
     assert labelled.computed_by(options=["-R", "infer"]) == 0
     assert labelled.predictions() == by_mean
