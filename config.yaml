@@ -67,6 +67,21 @@ models:
   idefics-9b: {family: idefics, path: HuggingFaceM4/idefics-9b, billions: 8.9}
   idefics-9b-i: {family: idefics, path: HuggingFaceM4/idefics-9b-instruct, billions: 8.9}
   smolvlm-256m: {family: transformers, path: HuggingFaceTB/SmolVLM-256M-Instruct, billions: 0.26}
+  qwen2-vl-7b: {family: transformers, path: Qwen/Qwen2-VL-7B-Instruct, billions: 8.3}
+  qwen2.5-vl-7b: {family: transformers, path: Qwen/Qwen2.5-VL-7B-Instruct, billions: 8.3}
+  idefics2-8b: {family: transformers, path: HuggingFaceM4/idefics2-8b, billions: 8.4}
+  idefics2-8b-base:
+    family: transformers
+    path: HuggingFaceM4/idefics2-8b-base
+    billions: 8.4
+    template:
+      vqa: {example: "{image}Question: {question} Answer: {answer}\n"}
+      caption: {example: "{image}Caption: {answer}\n"}
+  internvl3-8b: {family: transformers, path: OpenGVLab/InternVL3-8B-hf, billions: 7.9}
+  llava-next-7b: {family: transformers, path: llava-hf/llava-v1.6-mistral-7b-hf, billions: 7.6}
+  llava-onevision-7b: {family: transformers, path: llava-hf/llava-onevision-qwen2-7b-ov-hf, billions: 8.0}
+  gemma3-4b: {family: transformers, path: google/gemma-3-4b-it, billions: 4.3}
+  qwen3.5-9b: {family: transformers, path: Qwen/Qwen3.5-9B, billions: 9.4}
   majority-vote: {family: baseline, rule: majority-vote}
   copy-last: {family: baseline, rule: copy-last}
 

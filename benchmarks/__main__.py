@@ -15,6 +15,7 @@ SECTIONS = (
     "idefics",
     "smolvlm",
     "smolvlm_large",
+    "qwen",
     "ranking",
     "many_shots",
     "footprint",

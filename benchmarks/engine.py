@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from benchmarks.measuring import ratio, scaled, seconds
+from benchmarks.measuring import figure, ratio, scaled, seconds
 from mmices.backends.engines.fast import FastEngine
 from mmices.engine.decoder import Decoder
 from mmices.engine.planner import batches
@@ -102,13 +102,19 @@ class Contest:
             ours = self.ours([request for requests in chosen.values() for request in requests])
             ratio(f"{self.name}, 4, 8, 16 and 32 shots together, warm", ours, total, together)
 
-    @torch.inference_mode()
-    def prefill(self, linear_parameters: int) -> None:
-        """Only the linear layers' operations are counted, against one large layer on the same kernel."""
-        decoder, tokens = self.engine.decoder, self.prompter.encode(self.requests[32])
-        indices = next(batches(tokens, 3, token_budget(decoder, max(map(len, tokens)))))
-        batch = Batch(decoder, [tokens[index] for index in indices], self.engine.images.__getitem__, 3)
-        rate = 2 * linear_parameters * len(batch.tree.ids) / seconds(batch.prefill)
-        dense = dense_rate(self.engine.dtype)
-        share = f"{rate / dense:.0%} (target {50 if ON_GPU else 70}%)"
-        print(f"{self.name}, prefill: {rate / 1e9:,.0f} of {dense / 1e9:,.0f} GFLOP/s, {share}", flush=True)
+
+def linear_parameters(decoder: Decoder) -> int:
+    """Without the embedding, and the head of the same size."""
+    return decoder.parameters - 2 * sum(weight.numel() for weight in decoder.embed.parameters())
+
+
+@torch.inference_mode()
+def prefill_share(name: str, engine: FastEngine, requests: list[Request]) -> None:
+    """Only the linear layers' operations are counted, against one large layer on the same kernel."""
+    decoder = engine.decoder
+    tokens = engine.model.prompter.encode(requests)
+    indices = next(batches(tokens, 3, token_budget(decoder, max(map(len, tokens)))))
+    batch = Batch(decoder, [tokens[index] for index in indices], engine.features(requests), 3)
+    rate = 2 * linear_parameters(decoder) * len(batch.tree.ids) / seconds(batch.prefill)
+    share = 100 * rate / dense_rate(engine.dtype)
+    figure(f"{name}, prefill: percent of the dense rate (target {50 if ON_GPU else 70})", share)

@@ -5,7 +5,7 @@ import shutil
 from argparse import Namespace
 from pathlib import Path
 
-from benchmarks.engine import Contest, depth_cut, texts_of
+from benchmarks.engine import Contest, depth_cut, prefill_share, texts_of
 from benchmarks.material import random_prompts
 from mmices.backends.engines.open_flamingo import OriginalEngine
 from mmices.backends.environment import build_environment
@@ -35,11 +35,7 @@ def run(options: Namespace) -> None:
         contest.race(
             lambda requests, original=original, decoding=contest.decoding: original.run(requests, decoding), *targets
         )
-        geometry = contest.engine.decoder.geometry
-        contest.prefill(
-            contest.engine.decoder.parameters
-            - 2 * model.prompter.tokenizer.get_vocab_size() * geometry.heads * geometry.head_width
-        )
+        prefill_share(name, contest.engine, contest.requests[32])
         del contest, original
         shutil.rmtree(name)
     flamingo_layers.PERCEIVER_DEPTH = depth

@@ -14,7 +14,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmarks import synthetic
-from benchmarks.engine import ON_GPU, WholeLastLayer, dense_rate, depth_cut
+from benchmarks.engine import ON_GPU, WholeLastLayer, dense_rate, depth_cut, linear_parameters
 from benchmarks.measuring import figure, seconds
 from mmices.engine.kernels import can_join
 from mmices.engine.planner import depth_first
@@ -73,8 +73,7 @@ def _rate(answering: Answering, blocks: list[list[Prompt]]) -> float:
     for prompts in blocks:
         encoded = prompter.encode(list(map(prompter.request, prompts)))
         tokens += sum(map(len, encoded)) - int(depth_first(encoded)[1].sum())
-    decoder = answering.answerer.decoder
-    linear = decoder.parameters - 2 * sum(weight.numel() for weight in decoder.embed.parameters())
+    linear = linear_parameters(answering.answerer.decoder)
     return 2 * linear * tokens / seconds(lambda: list(answering.answer(partial(Block, one) for one in blocks)))
 
 

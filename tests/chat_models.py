@@ -6,22 +6,10 @@ import torch
 import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
-ON_FAST_ENGINE = ("idefics3", "llava", "qwen3_vl")
-_TEXT = {
-    "hidden_size": 32,
-    "intermediate_size": 48,
-    "num_hidden_layers": 3,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-}
-_VISION = {
-    "hidden_size": 16,
-    "intermediate_size": 32,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 2,
-    "image_size": 32,
-    "patch_size": 8,
-}
+from tests import architectures
+from tests.architectures import TEXT, VISION, save_tiny
+
+ON_FAST_ENGINE = ("idefics3", "llava", "qwen3_vl", *architectures.ON_FAST_ENGINE)
 _TILES = [f"<row_{row}_col_{column}>" for row in (1, 2) for column in (1, 2)]
 _SPECIAL = ["<s>", "<pad>", "<end_of_utterance>", "<image>", "<fake_token_around_image>", "<global-img>", *_TILES]
 _QWEN = ["<|vision_start|>", "<|image_pad|>", "<|vision_end|>", "<|video_pad|>"]
@@ -51,9 +39,11 @@ def chat_template(image):
 
 
 def write_chat_model(kind, folder):
-    tokenizer = _tokenizer(start=kind.startswith("llava"))
+    if kind in architectures.BUILDERS:
+        return save_tiny(*architectures.BUILDERS[kind](), folder)
+    tokenizer = _tokenizer(start=kind == "llava")
     number = tokenizer.convert_tokens_to_ids
-    text = _TEXT | {"vocab_size": len(tokenizer), "pad_token_id": number("<pad>"), "max_position_embeddings": 4096}
+    text = TEXT | {"vocab_size": len(tokenizer), "pad_token_id": number("<pad>"), "max_position_embeddings": 4096}
     clip = {"size": {"shortest_edge": 32}, "crop_size": {"height": 32, "width": 32}}
     llava = {
         "patch_size": 8,
@@ -63,19 +53,13 @@ def write_chat_model(kind, folder):
     }
     if kind == "idefics3":
         config = hf.Idefics3Config(
-            text_config=text, vision_config=_VISION, image_token_id=number("<image>"), pad_token_id=number("<pad>")
+            text_config=text, vision_config=VISION, image_token_id=number("<image>"), pad_token_id=number("<pad>")
         )
         images = hf.Idefics3ImageProcessor(size={"longest_edge": 64}, max_image_size={"longest_edge": 32})
         processor = hf.Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=chat_template("<image>"))
     elif kind == "llava":
-        config = hf.LlavaConfig(text_config=text, vision_config=_VISION, image_token_index=number("<image>"))
+        config = hf.LlavaConfig(text_config=text, vision_config=VISION, image_token_index=number("<image>"))
         processor = hf.LlavaProcessor(hf.CLIPImageProcessor(**clip), tokenizer, **llava)
-    elif kind == "llava_next":
-        grids = {"image_grid_pinpoints": [[32, 64], [64, 32]]}
-        config = hf.LlavaNextConfig(
-            text_config=text, vision_config=_VISION, image_token_index=number("<image>"), **grids
-        )
-        processor = hf.LlavaNextProcessor(hf.LlavaNextImageProcessor(**clip, **grids), tokenizer, **llava)
     else:
         rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 1, 1], "mrope_interleaved": True}
         vision = {
@@ -101,17 +85,7 @@ def write_chat_model(kind, folder):
         processor = hf.Qwen3VLProcessor(
             images, tokenizer, hf.Qwen3VLVideoProcessor(), chat_template=chat_template("".join(_QWEN[:3]))
         )
-    torch.manual_seed(0)
-    model = hf.AutoModelForImageTextToText.from_config(config)
-    for parameter in model.parameters():
-        parameter.data = torch.randn_like(parameter) * 0.3 + (parameter.ndim == 1 and bool((parameter == 1).all()))
-    # Published configs ask for sampling, which both engines must ignore.
-    model.generation_config = hf.GenerationConfig(
-        eos_token_id=number("<end_of_utterance>"), do_sample=True, repetition_penalty=1.5
-    )
-    model.save_pretrained(folder)
-    processor.save_pretrained(folder)
-    return folder
+    return save_tiny(config, processor, folder)
 
 
 def write_parrot(folder, pieces, template=None, special=()):
@@ -123,8 +97,8 @@ def write_parrot(folder, pieces, template=None, special=()):
     tokenizer.add_special_tokens({"extra_special_tokens": list(special)})
     number = tokenizer.convert_tokens_to_ids
     width = -(-len(tokenizer) // 8) * 8
-    text = _TEXT | {"hidden_size": width, "num_hidden_layers": 1, "vocab_size": len(tokenizer)}
-    config = hf.LlavaConfig(text_config=text, vision_config=_VISION, image_token_index=number("<image>"))
+    text = TEXT | {"hidden_size": width, "num_hidden_layers": 1, "vocab_size": len(tokenizer)}
+    config = hf.LlavaConfig(text_config=text, vision_config=VISION, image_token_index=number("<image>"))
     model = hf.AutoModelForImageTextToText.from_config(config)
     language = model.model.language_model
     for parameter in (*language.layers.parameters(), model.lm_head.weight):

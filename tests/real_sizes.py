@@ -190,3 +190,74 @@ def write_chat_7b(folder: Path, texts, cut=1):
     processor = hf.LlavaProcessor(hf.CLIPImageProcessor(), tokenizer, chat_template=chat_template("<image>"), **options)
     processor.save_pretrained(folder)
     return {"family": "transformers", "path": str(folder)}
+
+
+_QWEN2_7B = {
+    "hidden_size": 3584,
+    "intermediate_size": 18944,
+    "num_hidden_layers": 28,
+    "num_attention_heads": 28,
+    "num_key_value_heads": 4,
+    "vocab_size": 152064,
+    "rope_theta": 1e6,
+    "use_sliding_window": False,
+}
+# As published: flat, and with a window that is switched off.
+_QWEN2_VL = _QWEN2_7B | {"sliding_window": 32768, "rope_scaling": {"type": "mrope", "mrope_section": [16, 24, 24]}}
+QWEN2_5_VL_7B = _QWEN2_VL | {
+    "model_type": "qwen2_5_vl",
+    "vision_config": {"hidden_size": 1280, "out_hidden_size": 3584},
+}
+
+
+def published_configs():
+    """Each predefined model's name, its engine, and what its config.json changes of its class's defaults."""
+    siglip = {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 27, "num_attention_heads": 16}
+    siglip |= {"patch_size": 14}
+    headless = siglip | {"model_type": "siglip_vision_model", "vision_use_head": False}
+    idefics2 = {
+        "model_type": "idefics2",
+        "text_config": {"model_type": "mistral", "vocab_size": 32003, "max_position_embeddings": 32768},
+        "vision_config": siglip | {"image_size": 980},
+    }
+    qwen2 = _QWEN2_7B | {"model_type": "qwen2"}
+    dynamic = {"max_position_embeddings": 32768, "rope_scaling": {"rope_type": "dynamic", "factor": 2.0}}
+    gemma = {"hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 34, "sliding_window": 1024}
+    general = {
+        "internvl3-8b": {"model_type": "internvl", "text_config": qwen2 | dynamic, "tie_word_embeddings": False},
+        "llava-next-7b": {"model_type": "llava_next", "text_config": {"model_type": "mistral", "vocab_size": 32064}},
+        "llava-onevision-7b": {"model_type": "llava_onevision", "text_config": qwen2},
+        "gemma3-4b": {"model_type": "gemma3", "text_config": gemma, "vision_config": headless | {"image_size": 896}},
+        "qwen3.5-9b": {"model_type": "qwen3_5", "text_config": {}, "vision_config": {"out_hidden_size": 4096}},
+    }
+    fast = {
+        "qwen2-vl-7b": _QWEN2_VL | {"model_type": "qwen2_vl"},
+        "qwen2.5-vl-7b": QWEN2_5_VL_7B,
+        "idefics2-8b": idefics2,
+        "idefics2-8b-base": idefics2,
+    }
+    return [
+        (name, engine, config)
+        for engine, some in {"fast": fast, "general": general}.items()
+        for name, config in some.items()
+    ]
+
+
+def write_qwen2_5_vl(folder: Path, texts, cut=1):
+    """Qwen2.5-VL-7B's widths. `cut` divides both depths and the vocabulary."""
+    import transformers as hf
+
+    from tests.architectures import QWEN_TEMPLATE, QWEN_TOKENS, qwen_ids
+
+    folder.mkdir(parents=True)
+    settings = {key: value for key, value in QWEN2_5_VL_7B.items() if key != "model_type"}
+    settings |= {key: settings[key] // cut for key in ("num_hidden_layers", "vocab_size")}
+    settings["vision_config"] = settings["vision_config"] | {"depth": max(1, 32 // cut)}
+    _write_tokenizer(folder, texts, ["<pad>", *QWEN_TOKENS], settings["vocab_size"])
+    tokenizer = hf.PreTrainedTokenizerFast(
+        tokenizer_file=str(folder / "tokenizer.json"), pad_token="<pad>", eos_token="<|im_end|>"
+    )
+    write_random_weights(hf.Qwen2_5_VLConfig(**settings, **qwen_ids(tokenizer)), folder)
+    parts = hf.Qwen2VLImageProcessor(), tokenizer, hf.Qwen2VLVideoProcessor()
+    hf.Qwen2_5_VLProcessor(*parts, chat_template=QWEN_TEMPLATE).save_pretrained(folder)
+    return {"family": "transformers", "path": str(folder)}

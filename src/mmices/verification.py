@@ -47,6 +47,10 @@ def _timed(model: Model, engine_name: str, prompts: list[Prompt]) -> tuple[list[
         return in_order(batch for _, batch in engine.generate_all(requests, tokens, beams)), time.perf_counter() - start
 
 
+def _fastest(model: Model) -> str:
+    return model.with_options(engine="fast").engine if model.options.engine == "reference" else model.engine
+
+
 def _answer(model: Model, prompt: Prompt, generation: Generation) -> str:
     if scores := generation.of_choices:
         return prompt.choices[scores.index(max(scores))]
@@ -55,7 +59,7 @@ def _answer(model: Model, prompt: Prompt, generation: Generation) -> str:
 
 def compare_engines(model: Model, prompts: list[Prompt]) -> tuple[dict[str, Any], list[list[str]]]:
     """The findings, and each engine's answers."""
-    fast, fast_seconds = _timed(model, "fast", prompts)
+    fast, fast_seconds = _timed(model, _fastest(model), prompts)
     gc.collect()
     torch.cuda.empty_cache()
     reference, reference_seconds = _timed(model, "reference", prompts)
@@ -78,6 +82,7 @@ def compare_engines(model: Model, prompts: list[Prompt]) -> tuple[dict[str, Any]
     findings = {
         "passed": passed,
         "prompts": len(prompts),
+        "engine": _fastest(model),
         "dtype": dtype,
         "equal_answers": 100 * fmean(ours == theirs for ours, theirs in zip(*texts, strict=True)),
         "equal_tokens": 100 * fmean(same),
@@ -96,8 +101,10 @@ def verify(prompts: Path, findings: Path) -> None:
     """A failure is a finding, not a failed job, since Snakemake would delete the file that shows it."""
     sample = read_sample(prompts)
     model = with_pinned_precision(Model.load(sample.model))
-    if model.obstacle:
-        nothing = f"{model.name}: nothing to compare, since only the reference engine supports {model.obstacle}."
+    if _fastest(model) == "reference":
+        nothing = (
+            f"{model.name}: nothing to compare, since only the reference engine supports {model.obstacle('fast')}."
+        )
         write_text(findings, json.dumps({"passed": True, "summary": nothing}) + "\n")
         return
     found, texts = compare_engines(model, sample.prompts)
@@ -125,5 +132,5 @@ def _summary(model: str, found: dict[str, Any]) -> str:
         f"{found['equal_answers']:.0f}% of the answers are equal; "
         f"the score gap is {score_gaps or 'unknown'}; "
         f"log-probabilities differ by {found['median_log_probability_gap']:.1e} a token at the median; "
-        f"the fast engine is {found['speed_ratio']:.1f} times as fast."
+        f"the {found['engine']} engine is {found['speed_ratio']:.1f} times as fast."
     )

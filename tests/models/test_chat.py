@@ -53,7 +53,7 @@ def test_any_other_model_gives_the_tokens_of_generate_and_the_log_says_how(chat_
     request = model.request(asked)
     answering = Answering(model)
     [(_, [found])] = answering.answer([lambda: Block([asked])])
-    assert "llava_next'; using the reference engine" in capsys.readouterr().err
+    assert "llava_next'; using the general engine" in capsys.readouterr().err
 
     processor = transformers.AutoProcessor.from_pretrained(folder)
     network = transformers.AutoModelForImageTextToText.from_pretrained(folder)

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from mmices.backends.engines import fast
+from mmices.backends.engines import caching
 from mmices.config.loading import load_config
 from mmices.errors import InputError
 from mmices.files import files_under
@@ -66,7 +66,7 @@ def test_an_image_cache_that_does_not_fit_is_bounded_and_gives_the_same_answers(
     project.run()
     expected, whole = project.predictions(), bytes_in("results/cache/images")
     shutil.rmtree("results")
-    monkeypatch.setattr(fast, "_IMAGES_IN_MEMORY", 3)
+    monkeypatch.setattr(caching, "_IMAGES_IN_MEMORY", 3)
     if bound == "setting":
         project.config["image_cache_gigabytes"] = whole / 3e9
     elif bound == "disk":
@@ -88,14 +88,15 @@ def test_memory_follows_the_weight_files(project):
     assert sizes.weight_bytes(tiny, "tiny") == pytest.approx(2 * stored)  # float32, from files that may have 16 bits
 
 
-def test_a_model_that_falls_back_is_given_the_reference_engines_time(project, chat_models):
+def test_a_model_that_falls_back_is_given_its_engines_time(project, chat_models):
     def minutes(kind, **options):
         project.config["models"]["tiny"] = {"family": "transformers", "path": str(chat_models(kind)), "billions": 7}
         project.config["models"]["tiny"] |= options
         plan = project.plan()
         return estimates.inference_minutes(plan.paths, plan.pending_cells)
 
-    assert minutes("llava_next") == minutes("llava", engine="reference") == pytest.approx(30 * minutes("llava"))
+    assert minutes("llava_next") == minutes("llava", engine="general") == pytest.approx(2 * minutes("llava"))
+    assert minutes("llava", engine="reference") == pytest.approx(30 * minutes("llava"))
 
 
 def test_one_models_failure_leaves_the_others_running_and_an_extra_tensor_can_be_waived(project, chat_models):

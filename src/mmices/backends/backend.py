@@ -23,6 +23,7 @@ class Prediction(NamedTuple):
     log_probabilities: Sequence[float] = ()  # of the generation, where the back end reports it; or of each choice
     truncated: bool | None = False  # whether the token limit ended it; None if the store does not say
     choice_lengths: Sequence[int] = ()  # where choices were ranked, the tokens of each
+    refused: bool = False  # by a server, which leaves the text empty
 
 
 Answered = Iterator[list[tuple[int, Prediction]]]
@@ -59,6 +60,7 @@ class Backend:
     on_gpu: bool = True  # else it runs on the submitting host
     stored: bool = True  # false where an answer is quicker to compute than to look up
     shares_work: bool = False  # encodes each image once, and computes a prefix that prompts share once
+    is_paid: bool = False  # by the request, so that each answer is stored at once
     ranks: bool = False  # can give the log-probabilities of choices
     slowdown: float = 1.0  # for estimates, against the fast engine
     requirements: str | None = None  # a file of the libraries that it needs in an environment of its own

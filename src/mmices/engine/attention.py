@@ -26,6 +26,7 @@ class Geometry:
     dtype: torch.dtype
     device: torch.device
     slopes: Tensor | None = None  # [heads], for ALiBi
+    window: int | None = None  # a token sees only so many, itself included
 
     def tensor(self, array: Ints) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)
@@ -42,7 +43,7 @@ class Lookup:
         self._blocks: list[tuple[slice, Callable[[], Tensor]]] = []
 
     def allow(self, places: slice, visible: Callable[[], Tensor], depths: Tensor, key_depths: Tensor) -> None:
-        """`visible` gives [rows, places, keys]; the depths, [rows, places] and [rows, keys], are positions for ALiBi.
+        """`visible` gives [rows, places, keys]; the depths, [rows, places] and [rows, keys], are positions in a prompt.
 
         The masks of a long row together grow with the square of its length, so each layer makes them anew.
         """
@@ -52,6 +53,8 @@ class Lookup:
     @staticmethod
     def _bias(geometry: Geometry, make_visible: Callable[[], Tensor], depths: Tensor, key_depths: Tensor) -> Tensor:
         visible = make_visible()
+        if geometry.window:  # measured in depth, since a row holds several branches
+            visible = visible & (key_depths[:, None, :] > depths[:, :, None] - geometry.window)
         group = geometry.heads // geometry.key_heads
         if geometry.slopes is None:
             bias = torch.zeros(visible.shape, dtype=geometry.dtype, device=geometry.device)[:, None]

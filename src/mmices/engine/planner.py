@@ -168,7 +168,8 @@ class Tree:
         self.images = np.concatenate(images)
         self.offsets = np.concatenate(offsets)  # the count of earlier tokens of its image
         self.homes = np.concatenate(homes)  # its place in the flattened grid
-        self.positions = np.concatenate(positions, axis=1)
+        axes = max(map(len, positions))  # a prompt without images has one
+        self.positions = np.concatenate([np.broadcast_to(part, (axes, part.shape[1])) for part in positions], axis=1)
         self.last_columns = np.array([self.columns[index][-1] for index in range(len(prompts))])
 
 

@@ -159,7 +159,9 @@ def generate(
 
     geometry = decoder.geometry
     trunk = trunk or Trunk(geometry)
-    planned = groups(prompts, budget or _most_slots(decoder)) if geometry.slopes is None else []
+    # A trunk is seen whole and without a bias.
+    is_windowed = geometry.window and any(len(one) + one.max_new_tokens > geometry.window for one in prompts)
+    planned = [] if is_windowed or geometry.slopes is not None else groups(prompts, budget or _most_slots(decoder))
     longest = max((group.trunk for group in planned), default=0)
     if longest and can_join(geometry.head_width, geometry.dtype, geometry.device):
         trunk.reserve(longest)

@@ -79,13 +79,14 @@ class Answering:
         }
         limits = limits_in(folders, images) if missing else set()
         stands_for = {
-            request_key(request._replace(max_new_tokens=limit), False): key
+            request_key(request._replace(max_new_tokens=limit), False): (key, limit)
             for key, request in missing.items()
             for limit in limits - {request.max_new_tokens}
         }
         for other, prediction in sorted(self._find(folders, images, stands_for).items()) if stands_for else ():
-            key = stands_for[other]
-            if not prediction.truncated and len(prediction.tokens) <= missing[key].max_new_tokens:
+            key, limit = stands_for[other]
+            length = len(prediction.tokens) or limit  # a server does not give its tokens
+            if not prediction.truncated and length <= missing[key].max_new_tokens:
                 known[key] = prediction
         return known
 
@@ -124,6 +125,8 @@ class Answering:
                 new = {work.missing[place]: prediction for place, prediction in batch}
                 if self.backend.stored:
                     writer.add(new)
+                if self.backend.is_paid:
+                    writer.flush()
                 work.known.update(new)
                 self.computed += len(new)
                 advance(len(new))

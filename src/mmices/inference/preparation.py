@@ -20,14 +20,14 @@ from mmices.prompts.order import PromptSet
 from mmices.prompts.prompt import IMAGE, Request
 
 if TYPE_CHECKING:
-    from mmices.backends.engines.fast import FastEngine
+    from mmices.backends.engines.caching import CachingEngine
 
 _QUERIES_LOOKED_UP = 8
 
 
 def with_limits(model: Model, examples: Examples, sets: Sequence[PromptSet]) -> list[PromptSet]:
     """With each token limit settled, which takes the model's tokenizer and the dataset's answers."""
-    if not model.family.prompter:
+    if not model.generates:
         return list(sets)
     settled = {
         protocol: protocol._replace(
@@ -83,5 +83,5 @@ def encode_unanswered(answering: Answering, examples: Examples, sets: Sequence[P
     # A cell of which only some answers are missing may have lost just a few, so half of them must be.
     unanswered = [wanted for wanted, row in zip(sets, is_stored, strict=True) if row.mean() < 0.5]
     pictures = pictures_used(examples, unanswered)
-    cast("FastEngine", answering.answerer).encode_images(pictures)
+    cast("CachingEngine", answering.answerer).encode_images(pictures)
     return pictures

@@ -21,6 +21,7 @@ SHARD = pa.schema(
         "query": pa.int32(),
         "generation": pa.string(),
         "truncated": pa.bool_(),
+        "refused": pa.bool_(),
         "dropped": pa.int32(),
         "seconds": pa.float32(),
         "log_probabilities": pa.list_(pa.float32()),  # of each choice, where they were ranked

@@ -50,7 +50,7 @@ def infer(batch: Path, shard: str, answers: Path) -> None:
     facts = answering.facts | {
         "reply": asdict(answering.model.reply_rule(examples.task.name, protocol)),
         "answer_by": ("likelihood" if protocol.ranks else "generation") if examples.task.has_choices else None,
-        "max_new_tokens": protocol.max_new_tokens if answering.model.family.prompter else None,
+        "max_new_tokens": protocol.max_new_tokens if answering.model.generates else None,
         "model": answering.model.options.model_dump(mode="json"),
         "code": work.code.digest,
         **library_versions("mmices"),
@@ -103,6 +103,7 @@ def _answers(
                     "query": query,
                     "generation": prediction.text,
                     "truncated": prediction.truncated,
+                    "refused": prediction.refused,
                     "dropped": prediction.dropped,
                     "seconds": prediction.seconds,
                     "log_probabilities": prediction.log_probabilities if prediction.choice_lengths else None,

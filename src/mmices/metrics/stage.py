@@ -58,7 +58,7 @@ def score_cell(
     truncated = [
         at_limit and not reply.is_over for at_limit, reply in zip(rows["truncated"].to_pylist(), replies, strict=True)
     ]
-    generated = {name: rows[name] for name in ("generation", "dropped", "sample")} | {"truncated": truncated}
+    generated = {name: rows[name] for name in ("generation", "dropped", "refused", "sample")} | {"truncated": truncated}
     generated |= {"question": queries["question"], "answers": queries["answers"], "images": data.paths(queries)}
     if run["answer_by"] == "likelihood":
         generated |= {"choices": data.query_choices, "log_probabilities": rows["log_probabilities"]}
@@ -88,6 +88,7 @@ def score_cell(
         "by_type": _by_part(statistics, parts, queries),
         "truncated": sum(truncated),
         "empty": said.count(""),
+        "refused": pc.sum(rows["refused"]).as_py(),
         "unmatched": predictions.count("") if run["answer_by"] else 0,
         "copied": copied,
         "copied_last": copied_last,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
 from mmices.download.weights import read_weights
 from mmices.errors import InputError
@@ -19,6 +20,8 @@ def check_model(model: str, options: ModelOptions, weights: Sequence[Path], chec
             assert found.prompter  # which checks the options that shape prompts
         if found.family.network:
             found.network.check()
+        if found.family.check:
+            resolve_name(found.family.check)(found)
         found.announce_fallback()
     except InputError as error:
         raise InputError(f"model '{model}': {error}") from None

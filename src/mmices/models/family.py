@@ -40,7 +40,7 @@ class Family:
 
     name: str
     options: type[ModelOptions]
-    backends: Mapping[str, str]  # by the option `engine`
+    backends: Mapping[str, str]  # by the option `engine`, the fastest first
     weights: Mapping[str, Kind] = field(default_factory=dict)  # the options that locate weights
     prompter: str | None = None  # a Prompter, made from a Model
     network: str | None = None  # a Network, made from a Model
@@ -48,7 +48,8 @@ class Family:
     in_paper: bool = False  # whether the paper's protocol binds it on the paper's datasets
     needs_demonstrations: bool = False  # and so has no 0-shot score
     libraries: tuple[str, ...] = ()  # that define a part of the model, so that an upgrade can change its answers
-    obstacle: Callable[["Model"], str | None] | None = None  # what keeps a model off the fast engine
+    obstacle: Callable[["Model", str], str | None] | None = None  # what keeps a model off an engine, and onto the next
+    check: str | None = None  # a function of a Model, to call before any run
     can_be_probed: bool = False
     parts: Callable[[Any], tuple[str, str, str]] = lambda options: ("none", "", "")  # weights, vision, language
     image_tokens: int = 0  # for estimates: what an image adds to a prompt

@@ -21,10 +21,15 @@ def token_limit(model: "Model", task: str, protocol: Protocol, longest_answers: 
         return limit
     if protocol.is_papers:
         return TASKS[task].papers_tokens
+    if not model.family.prompter:  # its tokenizer is unknown, but no token is shorter than a byte
+        return _step(max((len(answer.encode()) for answer in longest_answers), default=0))
     # An answer follows a space in some templates and not in others.
     texts = [model.prompter.plain(space + answer) for answer in longest_answers for space in ("", " ")]
     encodings = model.prompter.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-    needed = max((len(encoding.ids) for encoding in encodings), default=0) + _SPARE_TOKENS
-    limit = next((step for step in STEPS if step >= needed), STEPS[-1])
+    limit = _step(max((len(encoding.ids) for encoding in encodings), default=0))
     thinks = model.format(task).reply.opens_thinking or getattr(model.prompter, "is_asked_to_think", False)
     return limit + _THINKING_TOKENS if thinks else limit
+
+
+def _step(tokens: int) -> int:
+    return next((step for step in STEPS if step >= tokens + _SPARE_TOKENS), STEPS[-1])

@@ -56,18 +56,27 @@ class Model:
     def weights_digest(self) -> str:
         return digest({role: weights.digest for role, weights in self.weights.items()})
 
-    @cached_property
-    def obstacle(self) -> str | None:
-        """Why the fast engine cannot run this model, if it cannot."""
-        return self.family.obstacle(self) if self.family.obstacle else None
+    def obstacle(self, engine: str) -> str | None:
+        """Why that engine cannot run this model, if it cannot."""
+        return self.family.obstacle(self, engine) if self.family.obstacle else None
 
-    @property
+    @cached_property
     def engine(self) -> str:
-        return "reference" if self.obstacle else self.options.engine
+        """The one that its options name, or else the next that can run it."""
+        engines = list(self.family.backends)
+        return next(one for one in engines[engines.index(self.options.engine) :] if not self.obstacle(one))
 
     def announce_fallback(self) -> None:
-        if self.engine != self.options.engine:
-            print(f"The fast engine has no support for {self.obstacle}; using the reference engine.", file=sys.stderr)
+        if self.engine != (wanted := self.options.engine):
+            print(
+                f"The {wanted} engine has no support for {self.obstacle(wanted)}; using the {self.engine} engine.",
+                file=sys.stderr,
+            )
+
+    @property
+    def generates(self) -> bool:
+        """Whether it has a limit of tokens, as the controls do not."""
+        return hasattr(self.options, "max_new_tokens")
 
     @cached_property
     def prompter(self) -> "Prompter":

@@ -2,10 +2,20 @@
 
 import os.path
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from mmices.errors import require_known, suggestion
 from mmices.tasks import TASKS
@@ -41,6 +51,18 @@ def _function(text: str) -> str:
     return text
 
 
+def _typed(value: Any) -> Any:
+    """The config's scalars arrive as text, and a template or a server would take "false" for true."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    for kind in (int, float, bool) if isinstance(value, str) else ():
+        with suppress(ValidationError):
+            return TypeAdapter(kind).validate_python(value)
+    return value
+
+
 Item = TypeVar("Item")
 
 Name = Annotated[str, AfterValidator(_name)]
@@ -50,6 +72,7 @@ Function = Annotated[Location, AfterValidator(_function)]
 Keyword = Annotated[str, AfterValidator(str.lower)]  # the name of a record, in any letter case
 TaskName = Annotated[Keyword, AfterValidator(lambda name: require_known(name, TASKS))]
 Count = Annotated[int, Field(ge=1)]
+Values = Annotated[dict[str, Any], AfterValidator(_typed)]  # to pass on to someone else's code
 Several = Annotated[
     tuple[Item, ...],
     Field(min_length=1),

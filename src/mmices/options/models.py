@@ -50,6 +50,15 @@ class ModelOptions(Strict):
     zero_shot_demonstrations: Annotated[int, Field(ge=0, le=32)] = 0  # shown without images at `shots: 0`
 
 
+class ChatOptions(Strict):
+    """How demonstrations become the turns of a chat."""
+
+    instruction: dict[TaskName, str] = Field(default_factory=dict)
+    system: str | None = None
+    turns: Literal["many", "one"] | None = None  # by default the dataset's
+    max_pixels: Count | None = None
+
+
 class LocalOptions(ModelOptions):
     """Of a model whose weights run here."""
 

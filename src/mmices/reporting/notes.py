@@ -39,11 +39,12 @@ def _protocols(results: list[Result]) -> list[str]:
         elif groups := result.facts[0]["data"]["groups"]:
             notes.append(f"{name}: demonstrations come from the query's own group, one of {groups:,}.")
     for way, words in {"likelihood": "ranked by likelihood", "generation": "read from generated replies"}.items():
-        asked = [one.label for one in results if one.facts[0]["run"]["answer_by"] == way]
-        if asked:
-            models = ", ".join(dict.fromkeys(written(label.model) for label in asked))
-            datasets = ", ".join(dict.fromkeys(written(label.view.dataset) for label in asked))
-            notes.append(f"Choices were {words} for {models} on {datasets}.")
+        datasets: dict[str, dict[str, None]] = {}
+        for label in (one.label for one in results if one.facts[0]["run"]["answer_by"] == way):
+            datasets.setdefault(written(label.model), {})[written(label.view.dataset)] = None
+        if datasets:
+            cases = "; ".join(f"{model} on {', '.join(names)}" for model, names in datasets.items())
+            notes.append(f"Choices were {words} for {cases}.")
     return notes
 
 
@@ -65,6 +66,13 @@ def caveats(results: list[Result]) -> list[str]:
             map(str, sorted({facts["run"]["max_new_tokens"] for facts in cells if facts["truncated"]}))
         )
         notes.append(f"{truncated:,} of {total:,} generations hit the limit of {limits} tokens; see the CSV.")
+    served = [facts for facts in cells if facts["run"]["engine"] == "server"]
+    if empty := sum(facts["empty"] for facts in served):
+        total = sum(facts["data"]["queries"] for facts in served)
+        refused = sum(facts["refused"] for facts in served)
+        notes.append(
+            f"Of {total:,} served replies, {refused:,} were refusals and {empty - refused:,} empty; all score as wrong."
+        )
     if unmatched := sum(facts["unmatched"] for facts in cells):
         total = sum(facts["data"]["queries"] for facts in cells if facts["run"]["answer_by"] == "generation")
         notes.append(f"{unmatched:,} of {total:,} replies matched no choice and count as wrong; see the CSV.")

@@ -173,6 +173,7 @@ class ScoreTable:
             "high": high,
             "answer_by": first["run"]["answer_by"],
             "unmatched": result.average("unmatched"),
+            "refused": result.average("refused"),
         }
 
     def beside_paper(self) -> tuple[Sheet, list[list[object]]] | None:

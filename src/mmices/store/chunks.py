@@ -29,6 +29,7 @@ _SCHEMA = pa.schema(
         "log_probabilities": pa.list_(pa.float32()),
         "truncated": pa.bool_(),
         "choice_lengths": pa.list_(pa.int32()),
+        "refused": pa.bool_(),
     }
 )
 
@@ -36,13 +37,15 @@ ImageRange = tuple[str, str]
 ALL_IMAGES = ("0", "g")
 
 
-def write_chunk(folder: Path, images: ImageRange, predictions: Mapping[str, Prediction], facts: dict[str, Any]) -> None:
+def write_chunk(folder: Path, images: ImageRange, predictions: Mapping[str, Prediction], facts: dict[str, Any]) -> Path:
     rows = [{"key": key, **prediction._asdict()} for key, prediction in predictions.items()]
     content = result_bytes(pa.Table.from_pylist(rows, _SCHEMA), facts)
     first, last = (key[:_RANGE_DIGITS] for key in images)
     checksum = hashlib.sha256(content).hexdigest()[:_CHECKSUM_DIGITS]
-    with atomic(folder / f"{first}-{last}-{checksum}.parquet") as partial:
+    chunk = folder / f"{first}-{last}-{checksum}.parquet"
+    with atomic(chunk) as partial:
         partial.write_bytes(content)
+    return chunk
 
 
 def read_chunks(

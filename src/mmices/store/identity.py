@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # These shape the request, which is in each answer's key, or decide no answer. Any other option counts.
 _NOT_DECISIVE = {
     *("family", "engine", "dtype", "billions", "ignore_tensors"),
+    *("api_key_env", "concurrency", "timeout", "retries"),
     *("template", "instruction", "system", "turns", "chat_options", "max_new_tokens", "zero_shot_demonstrations"),
 }
 _DECODING_ONLY = {"beams", "context", "overflow"}

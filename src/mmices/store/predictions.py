@@ -16,6 +16,7 @@ from mmices.prompts.prompt import Request
 from mmices.store.chunks import ImageRange, read_chunks, write_chunk
 
 FLUSH_SECONDS = 30
+_MOST_CHUNKS = 32  # that one block of prompts leaves
 
 
 def request_key(request: Request, drops_from_the_end: bool) -> str:
@@ -56,6 +57,7 @@ class Writer:
         self._facts = facts
         self._waiting: dict[str, Prediction] = {}
         self._flushed = time.monotonic()
+        self._written: dict[Path, dict[str, Prediction]] = {}
 
     def add(self, predictions: Mapping[str, Prediction]) -> None:
         self._waiting.update(predictions)
@@ -64,9 +66,17 @@ class Writer:
 
     def flush(self) -> None:
         if self._waiting:
-            write_chunk(self._folder, self._images, self._waiting, self._facts)
+            self._written[write_chunk(self._folder, self._images, self._waiting, self._facts)] = self._waiting
         self._waiting = {}
         self._flushed = time.monotonic()
+
+    def merge(self) -> None:
+        """Many small chunks become one, which is quicker to search."""
+        if len(self._written) > _MOST_CHUNKS:
+            together = {key: one for part in self._written.values() for key, one in part.items()}
+            write_chunk(self._folder, self._images, together, self._facts)
+            for chunk in self._written:
+                chunk.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -77,3 +87,4 @@ def writing(folder: Path, images: ImageRange, facts: dict[str, Any]) -> Iterator
         yield writer
     finally:
         writer.flush()
+    writer.merge()

@@ -58,7 +58,7 @@ def cell_run(scores: Path) -> Run:
     numbers |= {
         key: facts[key] for key in ("score", "copied", "copied_last", "empty", "dropped", "changed", "truncated")
     }
-    numbers |= {"unmatched": facts["unmatched"] if run["answer_by"] else None}
+    numbers |= {key: facts[key] or None for key in ("unmatched", "refused")}
     numbers |= {f"score_{_identifier(name)}": value for name, value in list(facts["metrics"].items())[1:]}
     numbers |= {f"score_{_identifier(kind)}": value for kind, value in islice(facts["by_type"].items(), 100)}
     numbers["prompts_per_second"] = queries / facts["seconds"] if facts["seconds"] else None

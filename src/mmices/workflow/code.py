@@ -51,7 +51,7 @@ class StageCode:
         """With the arithmetic of each engine that may run the model, which only its weights will settle."""
         options = self._config.models[model]
         family = family_of(options)
-        engines = family.backends if getattr(options, "engine", None) == "fast" and family.obstacle else [None]
+        engines = family.backends if family.obstacle else [None]
         roots = [stage, f"models/families/{family.name}.py"]
         for engine in engines:
             backend = backend_for(options, engine)

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from mmices.backends.backend import backend_for
+from mmices.cells import Cell
 from mmices.files import files_under
 from mmices.results import IMAGE_CACHE
 from mmices.workflow import disk, estimates, sizes
+from mmices.workflow.batches import grouped
 from mmices.workflow.disk import gigabytes
 from mmices.workflow.notices import outdated_answers
 from mmices.workflow.plan import Plan
@@ -50,6 +52,22 @@ def _cells_line(plan: Plan) -> str:
     return line
 
 
+def _requests_line(plan: Plan) -> str:
+    lines = []
+    for model, cells in grouped(plan.pending_cells, lambda cell: cell.model).items():
+        if backend_for(plan.config.models[model]).is_paid:
+            sized = [(cell, plan.paths.source(cell.view).size) for cell in cells]
+            requests = sum(size.queries for _, size in sized)
+            images = sum(size.queries * size.pictures * _examples_pictured(cell) for cell, size in sized)
+            lines.append(f"{model}: at most {requests:,} requests with {images:,} images")
+    return "; ".join(lines)
+
+
+def _examples_pictured(cell: Cell) -> int:
+    demonstrations = cell.demonstrations if cell.shots and cell.setting != "no-demo-images" else 0
+    return demonstrations + (cell.setting != "no-query-image")
+
+
 def _downloads_line(plan: Plan) -> str:
     archive_bytes = sum(plan.config.downloads.archives[name].megabytes for name in plan.missing_archives) * 1e6
     hub = disk.weights_to_fetch(plan)
@@ -80,6 +98,7 @@ def forecast(plan: Plan) -> str:
         "Cells": _cells_line(plan),
         "Prompts": f"about {prompts:,}, less any that the prediction store already has",
         "Jobs": f"{len(jobs):,} on a GPU ({by_rule})" if jobs else "0 on a GPU",
+        "Requests": _requests_line(plan),
         "Downloads": _downloads_line(plan),
         "Disk": _disk_lines(plan),
         "GPU hours": f"about {sum(minutes for _, minutes in jobs) / 60:,.1f}",
@@ -87,5 +106,5 @@ def forecast(plan: Plan) -> str:
         f"shared prefixes once, {plan.config.slurm.tflops:g} TFLOP/s (slurm.tflops), "
         f"{estimates.IMAGES_PER_SECOND} images/s; an estimate, not a measurement",
     }
-    table = "\n".join(f"{key:10} {text}" for key, text in lines.items())
+    table = "\n".join(f"{key:10} {text}" for key, text in lines.items() if text)
     return "\n\n".join([table, *outdated_answers(plan)])

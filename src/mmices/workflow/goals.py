@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mmices.backends.backend import backend_for
+from mmices.backends.backend import Backend, backend_for
 from mmices.cells import Cell, draft_of
 from mmices.config.loading import load_config
 from mmices.config.schema import Config
@@ -80,9 +80,14 @@ def _cells_to_verify(config: Config, named: list[Target]) -> list[Cell]:
     return _cells_to_sample(config, targets, "verify")
 
 
+def _can_be_sampled(backend: Backend, purpose: str) -> bool:
+    """A served model has no second engine to be verified on."""
+    return backend.stored and (backend.on_gpu or purpose != "verify")
+
+
 def _cells_to_sample(config: Config, targets: list[Target], purpose: str) -> list[Cell]:
     cells = cells_of(target for target in targets if target.needs_scores)
-    cells = [cell for cell in cells if backend_for(config.models[cell.model]).stored]
+    cells = [cell for cell in cells if _can_be_sampled(backend_for(config.models[cell.model]), purpose)]
     if not cells:
         raise InputError(f"{purpose}: no target that runs a model is named; try `snakemake table1 {purpose}`")
     # Prompts that need drafts would cost a whole pass over the data first, so the drafts' own stand in for them.

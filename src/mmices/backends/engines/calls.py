@@ -41,8 +41,8 @@ def log_probability(logits: Any, ids: Any, count: int) -> float:
     return total
 
 
-def rank_singly(request: Request, tokens: Tokens, score: Callable[[Request, int], float]) -> Generation:
-    """`score` is given the prompt with a choice at its end, and that choice's length."""
+def rank_singly(request: Request, tokens: Tokens, score: Callable[[Request, tuple[int, ...]], float]) -> Generation:
+    """`score` is given the prompt with a choice at its end, and that choice's tokens."""
     assert tokens.branches
     wholes = [request._replace(text=request.text + text, continuations=()) for text in request.continuations]
-    return ranked(tokens.branches.choices, list(map(score, wholes, map(len, tokens.branches.choices))))
+    return ranked(tokens.branches.choices, list(map(score, wholes, tokens.branches.choices)))

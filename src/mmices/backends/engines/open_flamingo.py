@@ -78,8 +78,8 @@ class OriginalEngine(Engine):
             else:
                 yield [(index, self.run([request], decoding)[0])]
 
-    def _score(self, request: Request, count: int) -> float:
-        return self._ask(self._worker, {"requests": [request], "scored": count})
+    def _score(self, request: Request, choice: tuple[int, ...]) -> float:
+        return self._ask(self._worker, {"requests": [request], "scored": len(choice)})
 
     def _ask(self, worker: "subprocess.Popen[str]", message: dict[str, Any]) -> Any:
         assert worker.stdin and worker.stdout

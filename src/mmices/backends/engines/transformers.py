@@ -43,7 +43,11 @@ class TransformersEngine(Engine):
         if isinstance(self.model.prompter, ChatPrompter):
             texts = [self.model.prompter.native(request.text) for request in requests]
             batch = self.model.prompter.processor(
-                text=texts, images=images if any(images) else None, padding_side="left", **options
+                text=texts,
+                images=images if any(images) else None,
+                padding_side="left",
+                **options,
+                **self.model.prompter.layouts.processor_options,
             )
         else:
             items = [
@@ -70,11 +74,14 @@ class TransformersEngine(Engine):
                 yield [(index, self.run(self.inputs([request]), decoding, request.max_new_tokens)[0])]
 
     @torch.inference_mode()
-    def _score(self, request: Request, count: int) -> float:
-        if self.network.config.is_encoder_decoder:
-            raise InputError("an encoder-decoder model cannot rank choices; set `answer_by: generation` on the dataset")
+    def _score(self, request: Request, choice: tuple[int, ...]) -> float:
         inputs = self.inputs([request])
-        return log_probability(self.network(**inputs, use_cache=False).logits[0], inputs["input_ids"][0], count)
+        ids = inputs["input_ids"][0]
+        if self.network.config.is_encoder_decoder or tuple(ids[-len(choice) :].tolist()) != choice:
+            raise InputError(
+                "this model does not simply continue its prompt; set `answer_by: generation` on the dataset"
+            )
+        return log_probability(self.network(**inputs, use_cache=False).logits[0], ids, len(choice))
 
 
 def _interleave(text: str, images: Sequence[Any]) -> list[Any]:

@@ -78,7 +78,10 @@ def llama_decoder(
     dtype = text.norm.weight.dtype
     heads = config.num_attention_heads
     key_heads = getattr(config, "num_key_value_heads", heads)
-    geometry = Geometry(len(text.layers), heads, key_heads, text.layers[0].self_attn.head_dim, dtype, device)
+    window = config.sliding_window if config.model_type == "mistral" else None
+    geometry = Geometry(
+        len(text.layers), heads, key_heads, text.layers[0].self_attn.head_dim, dtype, device, None, window
+    )
     final = nn.Sequential(text.norm, head)
     modules = nn.ModuleList([text.embed_tokens, text.layers, final, *also])
     parameters = sum(parameter.numel() for parameter in modules.parameters())

@@ -4,24 +4,23 @@ import os.path
 import re
 from collections.abc import Sequence
 from datetime import datetime
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jinja2 import TemplateError
-from PIL import Image
 from transformers import AutoConfig, AutoProcessor, GenerationConfig
 
 from mmices.engine.sequence import Ints, Tokens
 from mmices.errors import InputError
+from mmices.models.text.image_layout import ImageLayouts, Layout, grid_positions
 from mmices.models.text.prompter import Prompter
-from mmices.picture import Picture
+from mmices.prompts.chat import Turn
 from mmices.prompts.prompt import IMAGE, Request
 
 if TYPE_CHECKING:
     from mmices.models.model import Model
 
-_TILING_SWITCHES = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
 _VISUAL_TOKENS = ("image_token", "fake_image_token", "global_image_tag", "global_image_token", "video_token")
 _THINKING_TOKENS = ("<think>", "</think>")
 _THINKING_SWITCH = "enable_thinking"
@@ -39,22 +38,15 @@ class ChatPrompter(Prompter):
             raise InputError(f"{model.options.path}: {error}") from None
         if getattr(self.processor, "image_processor", None) is None:
             raise InputError(f"{model.options.path} is not an image-text model: it has no image processor")
-        for switch in _TILING_SWITCHES:
-            if not model.options.tiles and getattr(self.processor.image_processor, switch, False):
-                setattr(self.processor.image_processor, switch, False)
-        if model.options.max_pixels:
-            _limit_pixels(self.processor.image_processor, model.options.max_pixels)
         context = getattr(self.config.get_text_config(), "max_position_embeddings", 2048)
         tokenizer = self.processor.tokenizer
         super().__init__(model, tokenizer.backend_tokenizer, context)
         self._template_options = self._options_for_template()
         self.is_asked_to_think = bool(self._template_options.get(_THINKING_SWITCH))
         self._thinking_ids = {self.tokenizer.token_to_id(name): name for name in _THINKING_TOKENS}
-        self._inline = model.obstacle is None  # whether the fast engine knows how an image's tokens are laid out
         self._image_token = str(getattr(self.processor, "image_token", IMAGE))
         self._markup = self._image_markup()
-        self._image_id = self.tokenizer.token_to_id(self._image_token)
-        self._expansion = lru_cache(maxsize=None)(self._measure)
+        self.layouts = ImageLayouts(self.processor, self.config, model.options, self._markup, self._image_token)
         self._start = tokenizer.decode(tokenizer("")["input_ids"][:1])
 
         source = GenerationConfig.from_pretrained(folder) if (folder / "generation_config.json").exists() else tokenizer
@@ -66,7 +58,11 @@ class ChatPrompter(Prompter):
             self._require_system_turn()
         self.stops = tuple(dict.fromkeys(ends))
         visual = self._markup + "".join(str(getattr(self.processor, name, None) or "") for name in _VISUAL_TOKENS)
-        self.banned = tuple(dict.fromkeys(self._specials(visual)))
+        banned = self._specials(visual)
+        placeholder = self.layouts.placeholder_id
+        if placeholder is not None and placeholder < self.config.get_text_config().vocab_size:
+            banned.append(placeholder)
+        self.banned = tuple(dict.fromkeys(banned))
 
     def _options_for_template(self) -> dict[str, Any]:
         template = self.processor.chat_template or ""
@@ -139,6 +135,18 @@ class ChatPrompter(Prompter):
     def turn(role: str, text: str, images: int = 0) -> dict[str, Any]:
         return {"role": role, "content": [*[{"type": "image"}] * images, {"type": "text", "text": text}]}
 
+    def message(self, turn: Turn, keeps_places: bool) -> dict[str, Any]:
+        """Some templates move a turn's images to its start. With `keeps_places` they are marked in the text instead."""
+        if keeps_places:
+            return self.turn(
+                turn.role, "".join(self.plain(one) if isinstance(one, str) else IMAGE for one in turn.parts)
+            )
+        parts = [
+            {"type": "text", "text": self.plain(one)} if isinstance(one, str) else {"type": "image"}
+            for one in turn.parts
+        ]
+        return {"role": turn.role, "content": parts}
+
     def conversation(self, turns: list[dict[str, Any]]) -> str:
         """The text of a request: the turns, and the start of the assistant's next."""
         return self._chat(turns, True).replace(self._markup, IMAGE)
@@ -148,64 +156,23 @@ class ChatPrompter(Prompter):
         text = text.replace(self._markup.replace(self._image_token, IMAGE), IMAGE).replace(IMAGE, self._markup)
         return text if text.startswith(self._start) else self._start + text
 
-    def _measure(self, width: int, height: int) -> tuple[str, Any]:
-        """What replaces the token of an image of this size, and its grid of patches where positions follow that."""
-        image = Image.new("RGB", (width, height))
-        options = {"return_text_replacement_offsets": True} if self._inline else {}
-        output = self.processor(text=[self._markup], images=[[image]], add_special_tokens=False, **options)
-        if not self._inline:  # only the length matters
-            return self._image_token * (1 + len(output["input_ids"][0]) - len(self._specials(self._markup))), None
-        grid = output["image_grid_thw"][0].tolist() if "image_grid_thw" in output else None
-        return output["text_replacement_offsets"][0][0]["replacement"], grid
-
-    def _layout(self, picture: Picture) -> tuple[str, Any]:
-        constant = self.config.model_type in ("idefics3", "smolvlm") and not self.options.tiles
-        try:
-            return self._expansion(64, 64) if constant else self._expansion(picture.width, picture.height)
-        except (ValueError, RuntimeError, ZeroDivisionError) as error:
-            size = f"{picture.width} x {picture.height} pixels"
-            raise InputError(f"{picture.path} ({size}) is refused by the model's processor: {error}") from None
+    def _layouts(self, request: Request) -> list[Layout]:
+        return [self.layouts.of(picture, is_alone=len(request.images) == 1) for picture in request.images]
 
     def expand(self, request: Request) -> list[str]:
         first, *rest = self.native(request.text).split(self._image_token)
-        # A model that the fast engine does not know may mark images otherwise; their length counts all the same.
+        # An unknown model may mark images otherwise; their length counts all the same.
         rest += [""] * (len(request.images) - len(rest))
-        return [first, *(self._layout(image)[0] + text for image, text in zip(request.images, rest, strict=True))]
+        return [first, *self.layouts.joined(self._layouts(request), rest)]
 
     def locate(self, ids: Ints, request: Request) -> Tokens:
         images = np.full(len(ids), -1)
         keys = tuple(image.key for image in request.images)
-        if not self._inline:
-            return Tokens(ids, images, keys, request.max_new_tokens)
-        layouts = [self._layout(image) for image in request.images]
-        places = np.flatnonzero(ids == self._image_id)
-        images[places] = np.repeat(np.arange(len(keys)), [text.count(self._image_token) for text, _ in layouts])
-        if self.config.model_type != "qwen3_vl":
-            return Tokens(ids, images, keys, request.max_new_tokens)
-        merge = self.config.vision_config.spatial_merge_size
-        shapes = [(1, grid[1] // merge, grid[2] // merge) for _, grid in layouts]
-        return Tokens(ids, images, keys, request.max_new_tokens, grid=_grid_positions(images, shapes))
-
-
-def _limit_pixels(image_processor: Any, most: int) -> None:
-    """Qwen's processors hold their least and most pixels under the names of edges."""
-    if not hasattr(image_processor, "merge_size"):
-        raise InputError("max_pixels: this model's processor has no such limit; see `tiles`")
-    least = min(most, image_processor.size["shortest_edge"])
-    image_processor.size = type(image_processor.size)(shortest_edge=least, longest_edge=most)
-
-
-def _grid_positions(images: Ints, shapes: list[tuple[int, int, int]]) -> Ints:
-    """[3, length]: text counts up on all axes; an image spreads over rows and columns, and text resumes after it."""
-    parts = []
-    position = 0  # the next free one
-    done = 0  # tokens that have theirs
-    starts = np.searchsorted(np.maximum.accumulate(images), np.arange(len(shapes))).tolist()
-    for start, shape in zip(starts, shapes, strict=True):
-        parts.append(np.tile(position + np.arange(start - done), (3, 1)))
-        position += start - done
-        parts.append(position + np.indices(shape).reshape(3, -1))
-        position += max(shape)
-        done = start + int(np.prod(shape))
-    parts.append(np.tile(position + np.arange(len(images) - done), (3, 1)))
-    return np.concatenate(parts, axis=1)
+        layouts = self._layouts(request)
+        grid = None
+        if layouts and layouts[0].features:
+            owners = np.repeat(np.arange(len(keys)), [layout.features for layout in layouts])
+            images[ids == self.layouts.placeholder_id] = owners
+        if shapes := [layout.shape for layout in layouts if layout.shape]:
+            grid = grid_positions(images, shapes)
+        return Tokens(ids, images, keys, request.max_new_tokens, grid=grid)

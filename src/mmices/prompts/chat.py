@@ -1,0 +1,94 @@
+"""A prompt as the turns of a chat, before any model's template."""
+
+import base64
+import io
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from mmices.picture import Picture
+from mmices.prompts.prompt import Prompt, PromptExample
+from mmices.tasks import TASKS
+
+
+class Turn(NamedTuple):
+    role: str
+    parts: list[str | Picture]
+
+
+def turns_of(prompt: Prompt, instruction: str | None, layout: str | None, system: str | None) -> list[Turn]:
+    """The options are the model's. Its `instruction` wins over the dataset's, and that over the request for brevity."""
+    opening = prompt.protocol.instruction if instruction is None else None  # once, before the demonstrations
+    default = TASKS[prompt.task].instruction if instruction is None and opening is None else ""
+    if (layout or prompt.protocol.turns) == "one":
+        turns = _one_turn(prompt, opening or default, instruction or "")
+    else:
+        turns = _many_turns(prompt, opening, instruction or default)
+    return [Turn("system", [system]), *turns] if system else turns
+
+
+def _question(example: PromptExample, request: str) -> str:
+    return "\n".join(filter(None, [example.question, request]))
+
+
+def _many_turns(prompt: Prompt, opening: str | None, request: str) -> list[Turn]:
+    turns = []
+    for example in (*prompt.demonstrations, prompt.query):
+        turns.append(Turn("user", [*example.images, _question(example, request)]))
+        turns.append(Turn("assistant", [example.answer]))
+    if opening:
+        turns[0].parts.insert(0, f"{opening}\n")
+    return turns[:-1]
+
+
+def _one_turn(prompt: Prompt, opening: str, request: str) -> list[Turn]:
+    parts: list[str | Picture] = [f"{opening}\n\n"] if opening else []
+    for example in (*prompt.demonstrations, prompt.query):
+        text = "\n".join(filter(None, [_question(example, request), f"Answer: {example.answer}".rstrip()]))
+        parts += [*example.images, text if example is prompt.query else f"{text}\n\n"]
+    return [Turn("user", parts)]
+
+
+def openai_messages(
+    turns: list[Turn], max_pixels: int | None = None, detail: str | None = None
+) -> list[dict[str, Any]]:
+    """In the part of OpenAI's chat format that all servers take."""
+
+    def part(value: str | Picture) -> dict[str, Any]:
+        if isinstance(value, str):
+            return {"type": "text", "text": value}
+        address = {"url": data_url(value, max_pixels), **({"detail": detail} if detail else {})}
+        return {"type": "image_url", "image_url": address}
+
+    return [
+        {"role": role, "content": [part(one) for one in parts if one] if role == "user" else "".join(map(str, parts))}
+        for role, parts in turns
+    ]
+
+
+@lru_cache(maxsize=256)
+def data_url(picture: Picture, max_pixels: int | None) -> str:
+    """The file itself if any server would read the same pixels from it; else those pixels as PNG."""
+    image = picture.open()
+    scale = ((max_pixels or image.width * image.height) / (image.width * image.height)) ** 0.5
+    if scale >= 1 and (kind := _plain_format(picture)):
+        content = Path(picture.path).read_bytes()
+    else:
+        if scale < 1:
+            image = image.resize((max(1, int(image.width * scale)), max(1, int(image.height * scale))))
+        stream = io.BytesIO()
+        image.info.clear()
+        image.save(stream, kind := "png", compress_level=3)
+        content = stream.getvalue()
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _plain_format(picture: Picture) -> str | None:
+    """A file with EXIF data is not plain: it may be rotated, and may say where it was taken."""
+    if not picture.path:
+        return None
+    with Image.open(picture.path) as image:
+        is_plain = image.mode in ("RGB", "L") and not image.has_transparency_data and not image.getexif()
+        return str(image.format).lower() if is_plain and image.format in ("JPEG", "PNG") else None
