@@ -26,7 +26,7 @@ wildcard_constraints:
     cell=NAME,
     target=NAME,
     encoder="[A-Za-z0-9-]+",
-    modality="image|text",
+    modality="image|text|answered|cross",
     purpose="verify|adopt",
     k=r"\d+|all",
     shots=r"\d+",

@@ -21,6 +21,7 @@ SECTIONS = (
     "footprint",
     "host_thread",
     "selection",
+    "library",
     "features",
     "scoring",
     "waits",

@@ -24,7 +24,7 @@ def run(options: Namespace) -> None:
     pictures, cache, device = list({one.images[0]: None for one in shown}), TensorCache(Path("cache")), best_device()
     for name, count in (("ViT-L-14-quickgelu/openai", 32), ("ViT-B-32-quickgelu/openai", 192)):
         weights, chosen = resolve(name, "clip"), (pictures * 2048)[: 2048 if ON_GPU else count]
-        tower, preprocess = image_encoder(weights)
+        preprocess, tower, _ = image_encoder(weights)
         batches = (
             torch.stack([preprocess(picture.open()) for picture in chosen]).to(device).split(128 if ON_GPU else 16)
         )

@@ -1,3 +1,4 @@
+import json
 import os
 import string
 
@@ -31,6 +32,22 @@ def text_encoder(tmp_path_factory):
     BertTokenizer(vocab={piece: number for number, piece in enumerate(pieces)}).save_pretrained(folder / "bert")
     SentenceTransformer(str(folder / "bert"), device="cpu").save(str(folder / "encoder"))
     return folder / "encoder"
+
+
+@pytest.fixture(scope="session")
+def clip_with_text(tmp_path_factory):
+    """An open_clip folder with tiny random weights, whose text tower takes CLIP's real tokens."""
+    import open_clip
+    import torch
+    from safetensors.torch import save_file
+
+    folder = tmp_path_factory.mktemp("clip")
+    vision = {"image_size": 32, "patch_size": 8, "width": 16, "head_width": 8, "layers": 1}
+    settings = {"embed_dim": 16, "vision_cfg": vision, "text_cfg": {"width": 16, "heads": 2, "layers": 1}}
+    torch.manual_seed(0)
+    save_file(open_clip.CLIP(**settings).state_dict(), folder / "open_clip_model.safetensors")
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": settings}))
+    return folder
 
 
 @pytest.fixture

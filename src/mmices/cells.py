@@ -1,6 +1,6 @@
 """Cells: the unit of results, named by the configuration alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Order = Literal["nearest-first", "nearest-last", "shuffled"]
@@ -44,6 +44,7 @@ class Cell:
     zero_shot_demonstrations: int | None = None  # shown without images
     own_image: bool = False  # whether a query's own image may be its demonstration
     per_shot: int | None = None  # demonstrations, where a dataset's protocol makes a shot more than one
+    draft_method: str | None = None  # that chooses the draft's demonstrations
 
     @property
     def demonstrations(self) -> int:
@@ -69,9 +70,13 @@ class Cell:
 
 
 def draft_of(cell: Cell) -> Cell | None:
-    """The cell whose captions stand in for the query text that captioning lacks."""
+    """The cell whose answers stand in for the query's own, where a method compares those."""
     if cell.draft_shots is None:
         return None
-    imageless = None if cell.draft_shots else cell.zero_shot_demonstrations
-    seed = 0 if cell.draft_shots or imageless else None
-    return Cell(cell.model, cell.view, "random", cell.draft_shots, seed=seed, zero_shot_demonstrations=imageless)
+    if not cell.draft_shots:
+        imageless = cell.zero_shot_demonstrations
+        return Cell(
+            cell.model, cell.view, "random", 0, seed=0 if imageless else None, zero_shot_demonstrations=imageless
+        )
+    draft = Cell(cell.model, cell.view, str(cell.draft_method), cell.draft_shots, per_shot=cell.per_shot)
+    return replace(draft, seed=0) if draft.method == "random" else replace(draft, image_encoder=cell.image_encoder)

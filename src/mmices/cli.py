@@ -90,10 +90,9 @@ def predictions(
     configfile: ConfigFiles = None,
 ) -> None:
     """Print stored predictions as JSON lines."""
-    from mmices.workflow.predictions import read_predictions, target_predictions
+    from mmices.workflow.predictions import predictions_of
 
-    is_file = target.endswith(".parquet") and Path(target).is_file()
-    _print_lines(read_predictions(Path(target)) if is_file else target_predictions(_config(configfile), target))
+    _print_lines(predictions_of(target, lambda: _config(configfile)))
 
 
 @app.command()
@@ -111,7 +110,9 @@ def generate(
     if model not in models:
         raise InputError(f"no model is named '{model}'; {suggestion(model, models)}")
     if not isinstance(options := models[model], LocalOptions):
-        raise InputError(f"'{model}' answers from an experiment's demonstrations and cannot continue a text")
+        raise InputError(
+            f"'{model}' has no weights here and cannot continue a text; for a served model, use mmices.Model"
+        )
     _print_lines(generate_file(prompts, model, options, raw))
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import struct
 from collections.abc import Container, Iterator, Sequence
-from itertools import count
+from itertools import count, islice
 
 
 def _words(name: tuple[object, ...], block: int) -> tuple[int, ...]:
@@ -22,12 +22,17 @@ def integers(bound: int, *name: object) -> Iterator[int]:
 
 def sample(bound: int, size: int, *name: object, without: Container[int] = ()) -> list[int]:
     """`size` distinct numbers; a smaller sample begins a larger one. The caller ensures that enough exist."""
-    chosen: dict[int, None] = {}
+    return list(islice((number for number in shuffled(bound, *name) if number not in without), size))
+
+
+def shuffled(bound: int, *name: object) -> Iterator[int]:
+    """range(bound) in a random order, drawn only as far as it is read."""
+    seen: set[int] = set()
     stream = integers(bound, *name)
-    while len(chosen) < size:
-        if (number := next(stream)) not in without:
-            chosen[number] = None
-    return list(chosen)
+    while len(seen) < bound:
+        if (number := next(stream)) not in seen:
+            seen.add(number)
+            yield number
 
 
 def subset(ids: Sequence[str], size: int | None, *name: object) -> list[int]:

@@ -1,13 +1,15 @@
 """A picture, named by what it shows."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image
 
 from mmices.errors import InputError
-from mmices.files import digest
-from mmices.images import pixel_key, read_image
+from mmices.files import atomic, digest
+from mmices.images import as_seen, pixel_key, read_image
 
 
 class Picture(NamedTuple):
@@ -28,6 +30,16 @@ class Picture(NamedTuple):
         return image
 
 
+class HeldPicture(Picture):
+    """One that has no file."""
+
+    image: Image.Image
+    data_url = ""  # if it came as one
+
+    def open(self) -> Image.Image:
+        return self.image.copy()
+
+
 BLANK = Picture("blank", "", 450, 350)
 
 
@@ -39,3 +51,29 @@ def joint_key(pictures: Sequence[Picture]) -> str:
 def identify(path: str, as_stored: bool = False) -> Picture:
     image = read_image(path, as_stored)
     return Picture(pixel_key(image), path, image.width, image.height, as_stored)
+
+
+def picture_of(image: "str | os.PathLike[str] | Image.Image") -> Picture:
+    """From what a user's code gives."""
+    if isinstance(image, str | os.PathLike):
+        return identify(os.fspath(image))
+    if not isinstance(image, Image.Image):
+        raise InputError(f"an image is a path or a Pillow image, not {type(image).__name__}")
+    return held(image)
+
+
+def held(image: Image.Image) -> HeldPicture:
+    pixels = as_seen(image.copy())
+    pixels.info.clear()
+    picture = HeldPicture(pixel_key(pixels), "", *pixels.size)
+    picture.image = pixels
+    return picture
+
+
+def saved_in(folder: Path, picture: Picture) -> Picture:
+    """As a file that is named by its content."""
+    path = folder / f"{picture.key}.png"
+    if not path.exists():
+        with atomic(path, sync=False) as partial:
+            picture.open().save(partial, "PNG", compress_level=1)
+    return Picture(picture.key, str(path), picture.width, picture.height)

@@ -7,7 +7,7 @@ import json
 import re
 import tokenize
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -143,6 +143,12 @@ def read_records(path: Path, required: Sequence[Required]) -> list[Record]:
     if not records:
         raise InputError(f"{path} has no rows")
     return records
+
+
+def record_of(row: Mapping[str, Any], place: str) -> Record:
+    """From a dictionary that a user's code gives."""
+    values = [list(value) if isinstance(value, tuple) else value for value in row.values()]
+    return Record(place, dict(zip(_columns(*map(str, row)), values, strict=True)))
 
 
 def require_unique(ids: Iterable[tuple[str, str]]) -> None:

@@ -5,9 +5,11 @@ import re
 import shutil
 import subprocess
 import sys
+from ast import literal_eval
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from tests.goldens import GOLDENS
 from tests.needs import ROOT
@@ -72,3 +74,26 @@ def test_python_api():
     lines = follow("The Python API").splitlines()
     assert len(lines) == 2
     assert lines[0].endswith("What colour is its breast?")
+
+
+def python_block(page, capsys):
+    exec(re.search(r"(?s)```python\n(.*?)```", (ROOT / page).read_text())[1], names := {})
+    return names, capsys.readouterr().out
+
+
+def test_the_librarys_page(capsys):
+    names, printed = python_block("docs/library.md", capsys)
+    assert len(names["selector"]) == 3
+    assert "What colour is its breast?" in printed.splitlines()[0]
+    assert list(literal_eval(printed.splitlines()[1])) == ["grey", "green"]
+
+
+def test_the_readmes_five_lines(capsys):
+    for colour, shades in {"red": ("red", "crimson"), "blue": ("blue", "navy")}.items():
+        Path("labelled", colour).mkdir(parents=True)
+        for shade in shades:
+            Image.new("RGB", (64, 64), shade).save(f"labelled/{colour}/{shade}.png")
+    Image.new("RGB", (80, 60), "royalblue").save("new.jpg")
+    names, printed = python_block("README.md", capsys)
+    assert [turn["content"] for turn in names["messages"][1::2]] == ["red", "red", "blue", "blue"]
+    assert printed.strip(".\n").lower() == "blue"

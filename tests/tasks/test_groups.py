@@ -23,13 +23,14 @@ def samples(pattern="*"):
 @pytest.mark.parametrize("name", METHODS)
 def test_each_method_chooses_in_a_group_as_if_there_were_no_other(name):
     rng = np.random.default_rng(0)
-    vectors = {kind: unit(rng.standard_normal((66, 8))) for kind in ("image", "text")}
+    vectors = {kind: unit(rng.standard_normal((66, 8))) for kind in ("image", "text", "answered", "cross")}
     groups = rng.integers(3, size=66)
+    classes = rng.integers(2, size=66)
 
     def choose(rows, queries, **grouped):
         spaces = {kind: Space(one[rows], np.arange(len(rows)), one, queries) for kind, one in vectors.items()}
         forbidden = [np.flatnonzero(rows == query - 60) for query in queries]
-        pool = Pool(np.arange(len(rows)), list(map(str, queries)), forbidden, **grouped)
+        pool = Pool(np.arange(len(rows)), list(map(str, queries)), forbidden, classes=classes[rows], **grouped)
         return rows[METHODS[name].choose(Problem(pool, 4, spaces, 9, 0))]
 
     together = choose(np.arange(60), np.arange(60, 66), groups=groups[:60], query_groups=groups[60:])

@@ -90,7 +90,7 @@ rule infer_locally:
 
 
 rule write_drafts:
-    """The captions that a model wrote with random demonstrations."""
+    """The answers or captions of the cell that another cell's selection waits for."""
     localrule: True
     input:
         unpack(find.answers),  # the shards of their batch

@@ -20,7 +20,7 @@ rule extract_features:
     resources:
         **gpu_resources(find, "extract_features"),
         image_features=lambda wildcards: int(wildcards.modality == "image"),
-        text_features=lambda wildcards: int(wildcards.modality == "text"),
+        text_features=lambda wildcards: int(wildcards.modality != "image"),
     log:
         "logs/extract_features/{dataset}.{fingerprint}/{modality}.{encoder}.{weights}.{code}.log",
     script:
@@ -28,7 +28,7 @@ rule extract_features:
 
 
 rule extract_draft_features:
-    """Captioning has no query text, so selection by text compares the captions that the model drafted."""
+    """A query's answer or caption is unknown, so selection by it compares the one that the model drafted."""
     input:
         drafts="results/work/drafts/{model}/{dataset}/{shots}-shot.{fingerprint}.json",
         encoder=find.encoder,
@@ -51,11 +51,12 @@ rule check_selection:
     localrule: True
     input:
         examples=find.examples,
-        text_encoders=find.checked_encoders,
+        encoders=find.checked_encoders,
     output:
         findings="results/work/selections/{dataset}/checked.{fingerprint}.txt",
     params:
         selections=find.checked_selections,
+        compared=find.checked_comparisons,
     log:
         "logs/check_selection/{dataset}.{fingerprint}.log",
     script:

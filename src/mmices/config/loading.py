@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from mmices.config.schema import Config
 from mmices.errors import InputError, listing
 from mmices.files import bundled, read_text
 from mmices.selection.methods import METHODS
+
+Options = TypeVar("Options", bound=BaseModel)
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -74,6 +76,14 @@ def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None 
         raise InputError(
             f"{source}: {problems[0]}" if len(problems) == 1 else f"{source}:{listing(problems)}"
         ) from None
+
+
+def validated(kind: type[Options], given: Mapping[str, Any]) -> Options:
+    """For options that a user's code gives."""
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise InputError(_describe(error.errors()[0])) from None
 
 
 def _describe(problem: Mapping[str, Any]) -> str:

@@ -59,7 +59,7 @@ class Experiment(Scope):
     methods: Several[str]
     settings: Several[SettingName] = ("standard",)
     k: Several[Count] = (200,)
-    draft_shots: Several[Shots] = (32,)
+    draft_shots: Several[Shots] | None = None  # by default the method's
     order: Several[Order] | None = None
     one_per_image: bool = False
     own_image: Literal["exclude", "allow"] = "exclude"

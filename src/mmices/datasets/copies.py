@@ -6,6 +6,7 @@ over all of it, while a changed digit is a strong difference in one place.
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,7 +43,7 @@ def find_copies(
         distances = squares - 2 * block @ theirs.T + np.square(block).sum(axis=1, keepdims=True)
         for vector, row in zip(block, distances, strict=True):
             near = np.flatnonzero(row <= _THUMBNAIL_LEVELS**2 * len(vector) / 4)
-            near = near[np.abs(theirs[near] - vector).max(axis=1, initial=0) <= _THUMBNAIL_LEVELS]
+            near = near[are_alike(theirs[near], vector)]
             candidates.append(near[np.argsort(row[near], kind="stable")])
 
     def confirmed(query: Picture, near: NDArray[np.intp]) -> list[str]:
@@ -59,6 +60,23 @@ def find_copies(
 
     with ThreadPoolExecutor(8) as pool:
         return dict(zip((query.key for query in queries), pool.map(confirmed, queries, candidates), strict=True))
+
+
+def are_alike(thumbnails: NDArray[Any], other: NDArray[Any]) -> NDArray[np.bool_]:
+    """[pictures, pixels] and [pixels] to [pictures]."""
+    return np.abs(thumbnails.astype(np.int16) - other.astype(np.int16)).max(axis=1, initial=0) <= _THUMBNAIL_LEVELS
+
+
+def quarters(thumbnails: NDArray[np.uint8]) -> NDArray[np.int16]:
+    """[4, pictures]: the mean grey of each quarter, by which most pictures are quickly ruled out."""
+    width, height = _THUMBNAIL
+    blocks = thumbnails.reshape(-1, 2, height // 2, 2, width // 2)
+    return np.ascontiguousarray(blocks.mean(axis=(2, 4)).reshape(-1, 4).T.round(), np.int16)
+
+
+def may_be_copies(ours: NDArray[np.int16], theirs: NDArray[np.int16]) -> NDArray[np.intp]:
+    """Quarters [4, 1] and [4, pictures] to the places of those that may match."""
+    return np.flatnonzero((np.abs(theirs - ours) <= _THUMBNAIL_LEVELS + 1).all(axis=0))
 
 
 def _matrix(pictures: Sequence[Picture], thumbnails: Mapping[str, str]) -> NDArray[np.float32]:

@@ -24,7 +24,8 @@ class EmbeddedPictures:
 
 
 class Unpacker(EmbeddedPictures):
-    def __init__(self) -> None:
+    def __init__(self, folder: Path = FOLDER) -> None:
+        self._folder = folder
         self._cells: dict[str, Embedded] = {}
 
     def name(self, cells: Iterable[Embedded]) -> dict[Embedded, str | None]:
@@ -33,7 +34,7 @@ class Unpacker(EmbeddedPictures):
         for cell, content in _contents(cells):
             names[cell] = None
             if content is not None:
-                name = str(FOLDER / (hashlib.sha256(content).hexdigest()[:32] + _SUFFIXES.get(content[:2], "")))
+                name = str(self._folder / (hashlib.sha256(content).hexdigest()[:32] + _SUFFIXES.get(content[:2], "")))
                 self._cells.setdefault(name, cell)
                 names[cell] = name
         return names

@@ -134,3 +134,8 @@ def same_images(support: Sequence[Sequence[Any]], queries: Sequence[Sequence[Any
 def one_or_all(paths: list[str]) -> str | list[str]:
     """An example's `image` as users write it."""
     return paths[0] if len(paths) == 1 else paths
+
+
+def numbered(column: pa.ChunkedArray) -> NDArray[np.int64]:
+    """Each value's rank among the distinct ones, by first appearance."""
+    return column.combine_chunks().dictionary_encode().indices.to_numpy().astype(np.int64)

@@ -28,14 +28,15 @@ def row_files(location: Path) -> list[Path]:
 
 def read_rows(dataset: RowFiles, embedded: EmbeddedPictures) -> Sides:
     if dataset.source:
-        return _divided(_Reader(dataset, embedded).read(dataset.source, needs_answers=True), dataset)
+        return _divided(RowReader(dataset, embedded).read(dataset.source, needs_answers=True), dataset)
     assert dataset.support and dataset.queries
-    reader = _Reader(dataset, embedded)
+    reader = RowReader(dataset, embedded)
     return reader.read(dataset.support, needs_answers=True), reader.read(dataset.queries, needs_answers=False)
 
 
-class _Reader:
-    def __init__(self, dataset: RowFiles, embedded: EmbeddedPictures) -> None:
+class RowReader:
+    def __init__(self, dataset: RowFiles, embedded: EmbeddedPictures, first_number: int = 1) -> None:
+        self._first_number = first_number  # of rows without ids
         self._dataset = dataset
         self._embedded = embedded
         self._task = TASKS[dataset.task]
@@ -75,15 +76,17 @@ class _Reader:
 
     def read(self, location: Path, needs_answers: bool) -> list[Example]:
         records = self._records(location, needs_answers)
+        if needs_answers and location.is_dir() and not any(self._renamed(row).has(self._answers) for row in records):
+            raise InputError(f"{location} gives no answers; it needs a folder for each class, or a metadata.csv")
+        return self.examples(records, Path() if location.is_dir() else self._dataset.images, needs_answers)
+
+    def examples(self, records: list[Record], folder: Path, needs_answers: bool) -> list[Example]:
+        """Image paths start at `folder`."""
         has_ids = any(name in row.fields for row in records for name in self._names("id"))
         rows = list(map(self._renamed, records))
         has_answers = needs_answers or any(row.has(self._answers) for row in rows)
-        if needs_answers and location.is_dir() and not any(row.has(self._answers) for row in rows):
-            raise InputError(f"{location} gives no answers; it needs a folder for each class, or a metadata.csv")
-
         cells = list(map(self._image_cells, rows))
         names = self._embedded.name(cell for own in cells for cell in own if isinstance(cell, Embedded))
-        folder = Path() if location.is_dir() else self._dataset.images
 
         def path(cell: str | Embedded, row: Record) -> str:
             if isinstance(cell, Embedded) and (name := names[cell]):
@@ -93,7 +96,7 @@ class _Reader:
             return os.path.normpath(folder / row.path(text))
 
         examples = []
-        for number, (row, own) in enumerate(zip(rows, cells, strict=True), 1):
+        for number, (row, own) in enumerate(zip(rows, cells, strict=True), self._first_number):
             images = tuple(path(cell, row) for cell in own)
             examples.append(self._example(row, row.text("id") if has_ids else str(number), images, has_answers))
         require_unique((example.id, example.place) for example in examples if not self._task.one_per_image)

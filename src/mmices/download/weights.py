@@ -14,6 +14,7 @@ from mmices.results import PINNED_WEIGHTS
 
 Kind = Literal["folder", "checkpoint", "clip"]
 
+_VECTORS = ".parquet"
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
 _LARGE_SUFFIXES = (".safetensors", ".pt", ".bin")  # in the order in which they are preferred
 
@@ -23,11 +24,25 @@ class Weights(BaseModel, frozen=True):
     path: Path
     digest: str = ""
 
+    @property
+    def holds_vectors(self) -> bool:
+        """Whether it is a user's own features, in place of an encoder."""
+        return self.path.suffix.lower() == _VECTORS
+
+    @property
+    def is_of_transformers(self) -> bool:
+        """Of an image encoder, which is otherwise open_clip's."""
+        return (self.path / "config.json").exists() and not (self.path / "open_clip_config.json").exists()
+
 
 def is_local(location: str) -> bool:
     """Whether a location is a path. `owner/name` and `owner/name@revision` are ids unless they exist on disk."""
     looks_like_id = re.fullmatch(r"\w[\w.-]*/[\w.-]+(@\S+)?", location)
-    return not looks_like_id or Path(location).exists() or location.endswith((".pt", ".pth", ".bin", ".safetensors"))
+    return (
+        not looks_like_id
+        or Path(location).exists()
+        or location.endswith((".pt", ".pth", ".bin", ".safetensors", _VECTORS))
+    )
 
 
 def weight_files(path: Path) -> list[Path]:
@@ -41,11 +56,14 @@ def resolve(location: str, kind: Kind) -> Weights:
         path = Path(location)
         if kind == "checkpoint" and path.is_dir():
             path /= "checkpoint.pt"
-        if not (path.is_file() if kind == "checkpoint" else path.is_dir()):
-            raise InputError(f"{path}: no such {'file' if kind == 'checkpoint' else 'folder'}")
+        is_file = kind == "checkpoint" or path.suffix.lower() == _VECTORS
+        if not (path.is_file() if is_file else path.is_dir()):
+            raise InputError(f"{path}: no such {'file' if is_file else 'folder'}")
         return Weights(location=location, path=path)
     with _asking_the_hub(location):
-        return Weights(location=location, path=_clip(location) if kind == "clip" else _from_hub(location, kind))
+        return Weights(
+            location=location, path=_clip(location) if _is_open_clips(location, kind) else _from_hub(location, kind)
+        )
 
 
 @contextmanager
@@ -70,7 +88,7 @@ def hub_cache() -> Path:
 
 def _repository(location: str, kind: Kind) -> tuple[str, str | None]:
     """With the revision. An open_clip name's is empty if its weights are not on the hub."""
-    if kind == "clip":
+    if _is_open_clips(location, kind):
         return "/".join(_published_clip(location).get("hf_hub", "").split("/")[:2]), None
     repository, _, revision = location.partition("@")
     return repository, revision or None
@@ -123,7 +141,8 @@ def provide_weights(location: str, kind: Kind, pin: Path, weights: Path) -> None
 
 def _pin(location: str, kind: Kind, pin: Path) -> Weights:
     wanted = location
-    if kind != "clip" and pin.exists() and "snapshots" in (parts := read_weights(pin).path.parts)[-3:]:
+    parts = read_weights(pin).path.parts if pin.exists() else ()
+    if "snapshots" in parts[-3:] and not _is_open_clips(location, kind):
         # Finished results are of the revision that the hub's cache held, and new ones must be too.
         revision = parts[-2 if kind == "checkpoint" else -1]
         wanted = f"{location.partition('@')[0]}@{revision}"
@@ -159,6 +178,15 @@ def _from_hub(location: str, kind: Kind) -> Path:
 
     folder = snapshot("*.safetensors")
     return folder if any(folder.glob("*.safetensors")) else snapshot("*pytorch_model*.bin")
+
+
+def _is_open_clips(location: str, kind: Kind) -> bool:
+    """An image encoder's name is ARCHITECTURE/TAG, or else an id on the hub."""
+    if kind != "clip":
+        return False
+    import open_clip
+
+    return location.partition("/")[0] in open_clip.list_models()
 
 
 def _published_clip(location: str) -> dict[str, Any]:

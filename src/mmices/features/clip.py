@@ -30,23 +30,31 @@ def clip_settings(weights: Weights) -> tuple[dict[str, Any], dict[str, Any]]:
     return model | {"quick_gelu": bool(model.get("quick_gelu") or published.get("quick_gelu"))}, published
 
 
+def clip_name(weights: Weights) -> str:
+    return f"local-dir:{weights.path}" if weights.path.is_dir() else weights.location.split("/")[0]
+
+
 def load_clip(weights: Weights) -> tuple[Any, Callable[[Image.Image], Tensor]]:
     """The image tower in float32 on the CPU, and its preprocessing."""
+    clip, preprocess = load_whole_clip(weights)
+    return clip.visual, preprocess
+
+
+def load_whole_clip(weights: Weights) -> tuple[Any, Callable[[Image.Image], Tensor]]:
     import open_clip
     from transformers.initialization import no_init_weights
 
     model, preprocessing = clip_settings(weights)
-    if weights.path.is_dir():
-        name = f"local-dir:{weights.path}"
-        options = {}
-    else:
-        name = weights.location.split("/")[0]
+    options = {}
+    if not weights.path.is_dir():
         options = {f"image_{key}": preprocessing.get(key) for key in ("mean", "std", "interpolation", "resize_mode")}
         options |= {"pretrained": str(weights.path), "force_quick_gelu": model["quick_gelu"]}
     logging.getLogger("open_clip").setLevel(logging.ERROR)
     try:
         with no_init_weights():  # all are loaded, and drawing them first would take a second
-            clip, _, preprocess = open_clip.create_model_and_transforms(name, weights_only=True, **options)
+            clip, _, preprocess = open_clip.create_model_and_transforms(
+                clip_name(weights), weights_only=True, **options
+            )
     except (RuntimeError, pickle.UnpicklingError) as error:
         raise InputError(f"{weights.path}: {error}") from None
-    return clip.visual, preprocess
+    return clip, preprocess

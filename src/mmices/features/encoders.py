@@ -1,4 +1,4 @@
-"""The two retrieval encoders. Both compute in float32 on every device and return unit vectors."""
+"""The retrieval encoders. They compute in float32 on every device and return unit vectors."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -10,17 +10,15 @@ from torch.nn.functional import normalize
 from tqdm import tqdm
 
 from mmices.download.weights import Weights
-from mmices.features.clip import load_clip
+from mmices.features.towers import Towers, load_towers
 from mmices.hardware import best_device, ready, split_on_out_of_memory
 from mmices.picture import Picture
 from mmices.threads import ahead
 
 
 @lru_cache(maxsize=1)
-def image_encoder(weights: Weights) -> tuple[Any, Any]:
-    tower, preprocess = load_clip(weights)
-    torch.backends.cudnn.allow_tf32 = False
-    return ready(tower, best_device()), preprocess
+def image_encoder(weights: Weights) -> Towers:
+    return load_towers(weights)
 
 
 @lru_cache(maxsize=1)
@@ -35,7 +33,7 @@ def text_encoder(weights: Weights) -> Any:
 
 def encode_images(weights: Weights, pictures: Sequence[Picture]) -> Iterator[Tensor]:
     """One vector [width] per picture."""
-    tower, preprocess = image_encoder(weights)
+    preprocess, tower, _ = image_encoder(weights)
     device = best_device()
     size = 128 if device.type == "cuda" else 16
 
@@ -46,7 +44,7 @@ def encode_images(weights: Weights, pictures: Sequence[Picture]) -> Iterator[Ten
     def encode(pixels: list[Tensor]) -> list[Tensor]:
         return list(normalize(tower(torch.stack(pixels).to(device)), dim=-1).cpu())
 
-    with tqdm(desc="Image features", total=len(pictures), unit="image") as bar:
+    with tqdm(desc="Image features", total=len(pictures), unit="image", delay=1) as bar:
         for pixels in ahead(prepare, range(0, len(pictures), size), depth=8):
             yield from split_on_out_of_memory(encode, pixels)
             bar.update(len(pixels))
@@ -56,12 +54,20 @@ def encode_texts(weights: Weights, texts: Sequence[str]) -> Iterator[Tensor]:
     """One vector [width] per text. Texts of like length, side by side, waste least on padding."""
     model = text_encoder(weights)
     size = 512 if best_device().type == "cuda" else 64
-    with tqdm(desc="Text features", total=len(texts), unit="text") as bar:
+    with tqdm(desc="Text features", total=len(texts), unit="text", delay=1) as bar:
         for start in range(0, len(texts), 16 * size):
             batch = list(texts[start : start + 16 * size])
             vectors = model.encode(batch, batch_size=size, convert_to_tensor=True, show_progress_bar=False)
             yield from normalize(vectors, dim=-1).cpu()
             bar.update(len(batch))
+
+
+def encode_cross(weights: Weights, texts: Sequence[str]) -> Iterator[Tensor]:
+    """One vector [width] per text, by an image encoder's own text tower."""
+    for start in tqdm(range(0, len(texts), 256), "Text features", unit="batch", delay=1):
+        with torch.inference_mode():
+            vectors = image_encoder(weights).texts(list(texts[start : start + 256]))
+        yield from normalize(vectors, dim=-1).cpu()
 
 
 def joint_vector(vectors: Sequence[Tensor]) -> Tensor:

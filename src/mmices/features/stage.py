@@ -9,7 +9,9 @@ from torch import Tensor
 
 from mmices.datasets.examples import Examples
 from mmices.download.weights import Weights, read_weights
-from mmices.features.encoders import encode_images, encode_texts, joint_vector
+from mmices.features.encoders import encode_cross, encode_images, encode_texts, joint_vector
+from mmices.features.own_vectors import read_vectors
+from mmices.features.texts import texts_and_rows
 from mmices.files import CACHE, atomic, digest, read_record
 from mmices.source import PLUMBING, code_of
 from mmices.tensor_cache import TensorCache
@@ -20,8 +22,12 @@ Item = TypeVar("Item")
 def extract_features(modality: str, examples: Path, encoder: Path, features: Path) -> None:
     data = Examples(examples)
     weights = read_weights(encoder)
-    if modality == "text":
-        _write_text_features(data.distinct("text_row")["text"].to_pylist(), weights, features)
+    if weights.holds_vectors:
+        with atomic(features) as partial, partial.open("wb") as file:
+            np.save(file, read_vectors(weights.path, data))
+        return
+    if modality != "image":
+        _write_text_features(texts_and_rows(data, modality)[0], weights, features, is_cross=modality == "cross")
         return
     shown = data.pictures(data.distinct("image_row"))
     cache = _cache("image", weights)
@@ -30,13 +36,14 @@ def extract_features(modality: str, examples: Path, encoder: Path, features: Pat
 
 
 def extract_draft_features(drafts: Path, encoder: Path, features: Path) -> None:
-    """One row per query, of the caption that a model drafted for it."""
+    """One row per query, of the text with the answer that a model drafted for it."""
     _write_text_features(read_record(drafts, list[str]), read_weights(encoder), features)
 
 
-def _write_text_features(texts: list[str], weights: Weights, features: Path) -> None:
-    cache = _cache("text", weights)
-    _complete(cache, {digest(text): text for text in sorted(texts, key=len)}, encode_texts, weights)
+def _write_text_features(texts: list[str], weights: Weights, features: Path, is_cross: bool = False) -> None:
+    cache = _cache("cross" if is_cross else "text", weights)
+    encode = encode_cross if is_cross else encode_texts
+    _complete(cache, {digest(text): text for text in sorted(texts, key=len)}, encode, weights)
     _write_matrix(cache, [[digest(text)] for text in texts], features)
 
 

@@ -32,6 +32,7 @@ def score_cell(
     answers: str,
     prompt_set: PromptSet,
     ranked: bool,
+    is_oracle: bool,
     generations: Path,
     scores: Path,
 ) -> None:
@@ -48,6 +49,7 @@ def score_cell(
         "cell": asdict(cell),
         "order": prompt_set.order,
         "ranked": ranked,
+        "oracle": is_oracle and cell.shots > 0,
         "data": data.facts,
         "run": run,
         "seconds": pc.sum(rows["seconds"]).as_py(),

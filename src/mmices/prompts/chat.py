@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from mmices.picture import Picture
+from mmices.picture import HeldPicture, Picture
 from mmices.prompts.prompt import Prompt, PromptExample
 from mmices.tasks import TASKS
 
@@ -73,6 +73,8 @@ def data_url(picture: Picture, max_pixels: int | None) -> str:
     """The file itself if any server would read the same pixels from it; else those pixels as PNG."""
     image = picture.open()
     scale = ((max_pixels or image.width * image.height) / (image.width * image.height)) ** 0.5
+    if scale >= 1 and isinstance(picture, HeldPicture) and picture.data_url:
+        return picture.data_url
     if scale >= 1 and (kind := _plain_format(picture)):
         content = Path(picture.path).read_bytes()
     else:

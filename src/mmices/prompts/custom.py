@@ -1,18 +1,15 @@
 """A setting that a user brings as a function."""
 
 import dataclasses
-import os
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from mmices.draws import random_number
 from mmices.errors import InputError
-from mmices.files import WORK, atomic
-from mmices.images import as_seen, pixel_key
-from mmices.picture import Picture, identify
+from mmices.files import WORK
+from mmices.picture import Picture, picture_of, saved_in
 from mmices.prompts.prompt import PromptExample
 from mmices.prompts.replacements import Replacements
 from mmices.prompts.settings import Change
@@ -60,13 +57,8 @@ def change_by(function: str, seed: int | None) -> Change:
 def _picture(image: Any, place: str) -> Picture:
     if isinstance(image, Picture):
         return image
-    if isinstance(image, str | os.PathLike):
-        return identify(os.fspath(image))
-    if not isinstance(image, Image.Image):
-        raise InputError(f"{place}: `images` may hold Pillow images and paths, not {type(image).__name__}")
-    pixels = as_seen(image.copy())
-    path = _PICTURES / f"{pixel_key(pixels)}.png"
-    if not path.exists():
-        with atomic(path, sync=False) as partial:
-            Image.frombytes("RGB", pixels.size, pixels.tobytes()).save(partial, "PNG", compress_level=1)
-    return Picture(path.stem, str(path), *pixels.size)
+    try:
+        picture = picture_of(image)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+    return picture if picture.path else saved_in(_PICTURES, picture)

@@ -38,6 +38,8 @@ def _protocols(results: list[Result]) -> list[str]:
             notes.append(f"{name}: a shot is {result.label.per_shot} demonstrations.")
         elif groups := result.facts[0]["data"]["groups"]:
             notes.append(f"{name}: demonstrations come from the query's own group, one of {groups:,}.")
+    oracles = dict.fromkeys(written(one.label.method) for one in results if one.facts[0]["oracle"])
+    notes += [f"{name} is an oracle: it chooses by the query's true answer, so it is only a bound." for name in oracles]
     for way, words in {"likelihood": "ranked by likelihood", "generation": "read from generated replies"}.items():
         datasets: dict[str, dict[str, None]] = {}
         for label in (one.label for one in results if one.facts[0]["run"]["answer_by"] == way):

@@ -174,6 +174,7 @@ class ScoreTable:
             "answer_by": first["run"]["answer_by"],
             "unmatched": result.average("unmatched"),
             "refused": result.average("refused"),
+            "oracle": first["oracle"],
         }
 
     def beside_paper(self) -> tuple[Sheet, list[list[object]]] | None:

@@ -22,6 +22,14 @@ class Selection:
     own_image: bool = False  # whether a query's own image may be chosen
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """What an encoder is used for."""
+
+    modality: str
+    is_drafted: bool
+
+
 def method_of(options: MethodOptions) -> Method:
     if options.base is not None:
         return METHODS[options.base]

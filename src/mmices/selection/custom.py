@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmices.datasets.examples import Examples, one_or_all
+from mmices.datasets.examples import COLUMN, Examples, one_or_all
 from mmices.draws import random_number
 from mmices.errors import InputError
 from mmices.options.methods import MethodOptions
@@ -24,6 +24,9 @@ class Query:
     question: str
     image_features: Vectors | None
     text_features: Vectors | None
+    image: str | list[str]  # a path, or several
+    group: str
+    choices: tuple[str, ...]
 
 
 class Support:
@@ -35,7 +38,22 @@ class Support:
         self.questions: list[str] = table["question"].to_pylist()
         self.answers: list[list[str]] = table["answers"].to_pylist()
         self.images = [one_or_all(paths) for paths in examples.paths(table).to_pylist()]
+        self.groups: list[str] = table["group"].to_pylist()
+        self._examples = examples
         self._spaces = spaces
+
+    @cached_property
+    def columns(self) -> dict[str, list[Any]]:
+        """By name in lower case. Those that are the dataset's own hold text."""
+        table = self._examples.support
+        ours: dict[str, list[Any]] = {
+            "id": self.ids,
+            "image": self.images,
+            "question": self.questions,
+            "answers": self.answers,
+        }
+        ours |= {"choices": table["choices"].to_pylist()} if self._examples.task.has_choices else {}
+        return {name: table[COLUMN + name].to_pylist() for name in self._examples.own_columns} | ours
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -68,14 +86,17 @@ def by_function(function: str, problem: Problem, examples: Examples) -> Indices:
     selector = load_function(function)
     support = Support(examples, problem.spaces)
     chosen = []
-    for row, question in enumerate(examples.queries["question"].to_pylist()):
+    queries = examples.queries
+    columns = (queries["question"], examples.paths(queries), queries["group"])
+    for row, (question, paths, group) in enumerate(zip(*(column.to_pylist() for column in columns), strict=True)):
         name = problem.pool.query_ids[row]
         image, text = (
             problem.spaces[kind].query(row) if kind in problem.spaces else None for kind in ("image", "text")
         )
         rng = np.random.default_rng(random_number("selector", problem.given_seed or 0, name))
+        query = Query(name, question, image, text, one_or_all(paths), group, examples.query_choices[row])
         with blamed_on(function, f"{function} failed on query '{name}'"):
-            returned = selector(Query(name, question, image, text), support, problem.shots, rng)
+            returned = selector(query, support, problem.shots, rng)
             ranked = returned if isinstance(returned, np.ndarray) else np.array(list(returned))
         place = f"{function}, on query '{name}'"
         if ranked.ndim != 1 or ranked.dtype.kind not in "iu" or not np.all((ranked >= 0) & (ranked < len(support))):

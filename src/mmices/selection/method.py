@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mmices.cells import Order
 from mmices.errors import InputError
+from mmices.features.modalities import Modality
 from mmices.selection.pool import Indices, Pool, Space
+from mmices.tasks import Task
 
-Modality = Literal["image", "text"]
 Value = TypeVar("Value")
 
 
@@ -29,13 +30,22 @@ class Problem:
         spaces = {modality: space.within(rows, queries) for modality, space in self.spaces.items()}
         return replace(self, pool=self.pool.within(rows, queries), spaces=spaces)
 
+    def space(self, modality: Modality) -> Space:
+        return _declared(self.spaces.get(modality), f"'{modality}' in features")
+
     @property
     def image(self) -> Space:
-        return _declared(self.spaces.get("image"), "'image' in features")
+        return self.space("image")
 
     @property
     def text(self) -> Space:
-        return _declared(self.spaces.get("text"), "'text' in features")
+        return self.space("text")
+
+    @property
+    def classes(self) -> Indices:
+        if self.pool.classes is None:
+            raise InputError("this method needs the support set's answers, which mmices.Selector takes")
+        return self.pool.classes
 
     @property
     def k(self) -> int:
@@ -52,6 +62,11 @@ def _declared(value: Value | None, trait: str) -> Value:
     return value
 
 
+class Drafting(NamedTuple):
+    method: str
+    shots: int  # by default
+
+
 @dataclass(frozen=True)
 class Method:
     name: str
@@ -61,8 +76,15 @@ class Method:
     uses_k: bool = False
     seeded: bool = False
     ranks: bool = True  # false for a random draw, which `order` cannot change
+    is_oracle: bool = False  # whether it sees the query's true answer
     shared: bool = False  # whether all queries get the same demonstrations
     order: Order = "nearest-first"  # where it puts its best demonstration by default
+
+    def drafting(self, task: Task) -> Drafting | None:
+        """How the model first answers each query, if this method compares an answer that it may not know."""
+        if "answered" in self.features and not self.is_oracle:
+            return Drafting("rices", 4)
+        return Drafting("random", 32) if "text" in self.features and not task.has_question else None
 
     def choose(self, problem: Problem) -> Indices:
         """[queries, shots] support rows, best first."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from mmices.draws import integers
 from mmices.selection.method import Method, Problem
+from mmices.selection.per_class import per_class, rices_per_class
 from mmices.selection.pool import Indices, cosine, unit
 from mmices.selection.ranking import groups, nearest, settle
 
@@ -28,6 +29,16 @@ def rices(problem: Problem) -> list[Indices]:
 
 def text(problem: Problem) -> list[Indices]:
     return nearest(problem.pool, problem.text, problem.shots)
+
+
+def by_answer(problem: Problem) -> list[Indices]:
+    """Nearest by question and answer together. The query's answer is a draft, or for the oracle the true one."""
+    return nearest(problem.pool, problem.space("answered"), problem.shots)
+
+
+def image_to_text(problem: Problem) -> list[Indices]:
+    """The texts nearest to the query's image, in CLIP's shared space."""
+    return nearest(problem.pool, problem.space("cross"), problem.shots)
 
 
 def random(problem: Problem) -> list[Indices]:
@@ -55,7 +66,7 @@ def weighted(problem: Problem) -> list[Indices]:
     pool = problem.pool
     size = len(pool.images)
     parts = [(problem.weight, problem.image), (1 - problem.weight, problem.text)]
-    units = [unit(space.vectors) for _, space in parts]
+    units = [space.searchable.units for _, space in parts]
     ranked = []
     for start in range(0, len(pool.query_ids), 64):
         products = [
@@ -109,5 +120,12 @@ _RECORDS = [
     Method("text-image", "Text-image", text_image, features=("text", "image"), uses_k=True),
     Method("weighted", "Weighted", weighted, features=("image", "text"), order="nearest-last"),
     Method("mmr", "MMR", mmr, features=("image",), uses_k=True, order="nearest-last"),
+    Method("per-class", "Per class", per_class, seeded=True, ranks=False),
+    Method("rices-per-class", "RICES per class", rices_per_class, features=("image",), order="nearest-last"),
+    Method("drafted-answer", "Drafted answer", by_answer, features=("answered",), order="nearest-last"),
+    Method(
+        "oracle-answer", "True answer (oracle)", by_answer, features=("answered",), order="nearest-last", is_oracle=True
+    ),
+    Method("image-to-text", "Image to text", image_to_text, features=("cross",), order="nearest-last"),
 ]
 METHODS = {method.name: method for method in _RECORDS}

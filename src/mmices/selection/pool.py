@@ -1,8 +1,9 @@
 """What a selection method works with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ class Pool:
     one_per_image: bool = False
     groups: Indices | None = None  # [support]; a query is shown only examples of its own group
     query_groups: Indices | None = None  # [queries]
+    classes: Indices | None = None  # [support] equal numbers mean the same first answer
 
     def allowed(self, query: int, ranked: Indices) -> Indices:
         if self.groups is not None and self.query_groups is not None:
@@ -38,7 +40,9 @@ class Pool:
     def within(self, rows: Indices, queries: Indices) -> "Pool":
         """Some ascending support rows and some queries, numbered anew."""
         forbidden = [np.searchsorted(rows, np.intersect1d(self.forbidden[query], rows)) for query in queries]
-        return Pool(self.images[rows], [self.query_ids[query] for query in queries], forbidden, self.one_per_image)
+        names = [self.query_ids[query] for query in queries]
+        classes = None if self.classes is None else self.classes[rows]
+        return Pool(self.images[rows], names, forbidden, self.one_per_image, classes=classes)
 
     def firsts(self, ranked: Indices) -> Indices:
         """Positions in a ranking of the examples that count: all, or the best of each image."""
@@ -66,6 +70,15 @@ class Pool:
         return self._image_count - int(np.sum(counts == self._image_sizes[images]))
 
 
+class Searchable(NamedTuple):
+    """The examples with vector v are members[starts[v] : starts[v] + sizes[v]]."""
+
+    units: NDArray[np.float32]  # [distinct, width]
+    members: Indices
+    starts: Indices
+    sizes: Indices
+
+
 @dataclass(frozen=True)
 class Space:
     """Features of one modality. Examples that share an image or a text share a vector."""
@@ -74,6 +87,15 @@ class Space:
     rows: Indices  # [support] into `vectors`
     query_vectors: Vectors  # [distinct, width]
     query_rows: Indices  # [queries] into `query_vectors`
+    _prepared: list[Searchable] = field(default_factory=list)  # a copy that has other queries shares it
+
+    @property
+    def searchable(self) -> Searchable:
+        if not self._prepared:
+            sizes = np.bincount(self.rows, minlength=len(self.vectors))
+            members = np.argsort(self.rows, kind="stable")
+            self._prepared.append(Searchable(unit(self.vectors), members, np.cumsum(sizes) - sizes, sizes))
+        return self._prepared[0]
 
     def query(self, query: int) -> Vectors:
         return self.query_vectors[self.query_rows[query]]

@@ -52,6 +52,12 @@ def _neighbours(queries: Vectors, vectors: Vectors, count: int) -> tuple[NDArray
 
     NumPy multiplies and faiss selects: the BLAS in faiss's wheels is five times slower on processors it does not know.
     """
+    if len(queries) == 1:  # waking faiss's threads would take as long as the product
+        products = vectors @ queries[0]
+        rows = np.argpartition(products, -count)[-count:]
+        rows = rows[np.argsort(-products[rows])]
+        return products[None, rows], rows[None]
+
     import faiss  # here, since planning a run reads the methods' records and must start quickly
 
     scores = np.empty((min(len(queries), max(1, _SCORES_AT_ONCE // len(vectors))), len(vectors)), np.float32)
@@ -71,11 +77,7 @@ def _ranges(starts: Indices, sizes: Indices) -> Indices:
 
 def _search(pool: Pool, space: Space, count: int) -> list[Indices]:
     """Searches the distinct vectors, then ranks the examples that have them."""
-    vectors = unit(space.vectors)
-    # The examples with vector v are members[starts[v] : starts[v] + sizes[v]].
-    members = np.argsort(space.rows, kind="stable")
-    sizes = np.bincount(space.rows, minlength=len(vectors))
-    starts = np.cumsum(sizes) - sizes
+    vectors, members, starts, sizes = space.searchable
 
     def attempt(query: int, found: Indices, rough: NDArray[np.float32]) -> Indices | None:
         ceiling = float(rough[-1]) if len(found) < len(vectors) else -np.inf

@@ -8,10 +8,12 @@ from typing import Any, Literal
 from mmices.cells import Cell, View
 from mmices.config.schema import Config, Encoders, Experiment
 from mmices.errors import InputError
+from mmices.features.modalities import ENCODER_OF
 from mmices.models.family import family_of
 from mmices.options.datasets import VlIcl
 from mmices.prompts.settings import setting_of
 from mmices.selection.configured import method_of
+from mmices.selection.methods import METHODS
 from mmices.tasks import TASKS, Task
 
 MAX_CELLS = 50_000
@@ -61,7 +63,7 @@ def grid(config: Config, experiment: Experiment, panel: str = "") -> tuple[Row, 
         experiment.methods,
         experiment.settings,
         experiment.k,
-        experiment.draft_shots,
+        experiment.draft_shots or (None,),
         experiment.order or (None,),
         experiment.shots,
     )
@@ -85,10 +87,11 @@ def _label(config: Config, asked: Cell, encoders: Encoders) -> Cell:
     """With the options that its method lacks removed, and those that the method fixes filled in."""
     options = config.methods[asked.method]
     method = method_of(options)
-    by_image = "image" in method.features
-    by_text = "text" in method.features
-    is_drafted = by_text and not task_of(config, asked.view.dataset).has_question
-    at_zero_shots = asked.shots == 0 or (is_drafted and asked.draft_shots == 0)
+    drafting = method.drafting(task_of(config, asked.view.dataset))
+    draft_shots = drafting.shots if drafting and asked.draft_shots is None else asked.draft_shots
+    features = (*method.features, *(METHODS[drafting.method].features if drafting else ()))
+    by_image, by_text = (encoder in map(ENCODER_OF.__getitem__, features) for encoder in ("image", "text"))
+    at_zero_shots = asked.shots == 0 or (drafting is not None and draft_shots == 0)
     dataset = config.datasets[asked.view.dataset]
     imageless = 0 if isinstance(dataset, VlIcl) else config.models[asked.model].zero_shot_demonstrations
     return replace(
@@ -98,7 +101,8 @@ def _label(config: Config, asked: Cell, encoders: Encoders) -> Cell:
         k=asked.k if method.uses_k else None,
         order=(options.order or asked.order) if method.ranks else None,
         one_per_image=asked.one_per_image or options.one_per_image,
-        draft_shots=asked.draft_shots if is_drafted else None,
+        draft_shots=draft_shots if drafting else None,
+        draft_method=drafting.method if drafting else None,
         image_encoder=(encoders.image or config.encoders.image) if by_image else None,
         text_encoder=(encoders.text or config.encoders.text) if by_text else None,
     )

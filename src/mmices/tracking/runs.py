@@ -35,7 +35,7 @@ def _cell_params(facts: dict[str, Any]) -> dict[str, Any]:
     cell = dict(facts["cell"])
     view = cell.pop("view")
     is_subset = bool(view["max_queries"] or view["max_support"])
-    cell.pop("per_shot")  # which follows from the dataset
+    del cell["per_shot"], cell["draft_method"]  # which follow from the dataset and the method
     return view | cell | {"order": order_of(facts), "metric": facts["metric"], "subset": is_subset}
 
 

@@ -105,12 +105,14 @@ def results_need(plan: Plan) -> Need:
         size = paths.source(cell.view).size
         rows = {"image": size.images, "text": size.support + size.queries, "draft": size.queries}
         modality = plan.modality_of(file)
-        total += rows[modality] * _feature_width(plan, cell, modality) * 4 * 2  # in the cache and in the matrix
+        total += (
+            rows.get(modality, rows["text"]) * _feature_width(plan, cell, modality) * 4 * 2
+        )  # in the cache and in the matrix
     return Need("results and retrieval features", RESULTS, total, "work in another folder")
 
 
 def _feature_width(plan: Plan, cell: Cell, modality: str) -> int:
-    if modality == "image":
+    if modality in ("image", "cross"):
         settings = sizes.settings_of(plan.paths, *plan.paths.encoder(cell, "image"), "open_clip_config.json")
         return settings.get("model_cfg", {}).get("embed_dim", 768)
     return sizes.settings_of(plan.paths, *plan.paths.encoder(cell, "text"), "config.json").get("hidden_size", 768)

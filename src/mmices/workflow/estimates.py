@@ -85,10 +85,10 @@ def images_shown(paths: Paths, cells: Iterable[Cell]) -> int:
 
 
 def feature_minutes(size: Size, modality: str) -> float:
-    """Of a view's `image`, `text` or `draft` features."""
+    """Of a view's features in one modality, or of its `draft` features."""
     if modality == "image":
         return size.images / IMAGES_PER_SECOND / 60
-    return (size.queries + (size.support if modality == "text" else 0)) / TEXTS_PER_SECOND / 60
+    return (size.queries + (0 if modality == "draft" else size.support)) / TEXTS_PER_SECOND / 60
 
 
 def memory_mb(paths: Paths, model: str | None) -> int:

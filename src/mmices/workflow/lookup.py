@@ -121,7 +121,10 @@ class Lookup:
         return self.owner(wildcards)[1]
 
     def checked_encoders(self, wildcards: Wildcards) -> list[Path]:
-        return self.owner(wildcards)[2]
+        return [file for file, _ in self.owner(wildcards)[2]]
+
+    def checked_comparisons(self, wildcards: Wildcards) -> Any:
+        return [comparison for _, comparison in self.owner(wildcards)[2]]
 
     def seed(self, wildcards: Wildcards) -> int | None:
         return self.owner(wildcards).seed
@@ -235,6 +238,7 @@ class Lookup:
             "answers": answers,
             "prompt_set": batch and batch.content.cells[answers].prompts,
             "ranked": self._paths.method(cell).ranks,
+            "is_oracle": self._paths.method(cell).is_oracle,
         }
 
     def prompt_file(self, wildcards: Wildcards) -> list[Path]:

@@ -16,6 +16,7 @@ from mmices.config.schema import Config
 from mmices.datasets.drawn import DRAWN
 from mmices.datasets.sources import Source, image_stamps, locate
 from mmices.download.weights import Kind, pin_file
+from mmices.features.modalities import ENCODER_OF, Modality
 from mmices.files import RESULTS, WORK, digest
 from mmices.models.family import family_of
 from mmices.options.datasets import VlIcl
@@ -23,7 +24,7 @@ from mmices.prompts.order import PromptSet
 from mmices.prompts.prompt import Protocol
 from mmices.results import GENERATIONS, SCORES, file_stem
 from mmices.selection.configured import Selection, method_of
-from mmices.selection.method import Method, Modality
+from mmices.selection.method import Method
 from mmices.source import FINGERPRINT_DIGITS
 from mmices.tasks import TASKS
 from mmices.workflow.code import StageCode
@@ -47,11 +48,6 @@ def _remembered(method: Function) -> Function:
         return memory[arguments]
 
     return cast(Function, lookup)
-
-
-def encoders_of(cell: Cell) -> dict[Modality, str]:
-    encoders: dict[Modality, str | None] = {"image": cell.image_encoder, "text": cell.text_encoder}
-    return {modality: encoder for modality, encoder in encoders.items() if encoder}
 
 
 class Paths:
@@ -98,7 +94,14 @@ class Paths:
         return list(family_of(options).locations(options).values())
 
     def encoder(self, cell: Cell, modality: Modality) -> tuple[str, Kind]:
-        return encoders_of(cell)[modality], "clip" if modality == "image" else "folder"
+        return (
+            (str(cell.image_encoder), "clip") if ENCODER_OF[modality] == "image" else (str(cell.text_encoder), "folder")
+        )
+
+    def modalities(self, cell: Cell) -> tuple[Modality, ...]:
+        """Whose features its selection reads."""
+        features = self.method(cell).features
+        return (*features, "image") if "cross" in features else features
 
     def environment(self, requirements: str) -> Path:
         return WORK / "environments" / f"{Path(requirements).stem}.txt"
@@ -126,7 +129,7 @@ class Paths:
         return WORK / "draft-features" / drafts / self.features(cell, "text").name.removeprefix("text.")
 
     def all_features(self, cell: Cell) -> dict[str, Path]:
-        found = {f"{modality}_features": self.features(cell, modality) for modality in encoders_of(cell)}
+        found = {f"{modality}_features": self.features(cell, modality) for modality in self.modalities(cell)}
         if drafted := self.draft_features(cell):
             found["draft_features"] = drafted
         return found

@@ -15,12 +15,13 @@ from mmices.download.weights import Kind, hub_cache, is_local, pinned_weights
 from mmices.files import RESULTS, WORK
 from mmices.reporting.stage import Drawing
 from mmices.reporting.target_results import TargetResults
+from mmices.selection.configured import Comparison
 from mmices.source import library_versions
 from mmices.tracking.logged import Logged, is_logged, read_logged
 from mmices.workflow.batches import answered_batches, grouped, new_batches, read_batch
 from mmices.workflow.drawings import DRAWN, drawing_of, is_drawn, report_drawing, results_of, sources_of
 from mmices.workflow.goals import Goals, cells_of
-from mmices.workflow.paths import DRAWN_LISTS, LOGGED, Paths, encoders_of
+from mmices.workflow.paths import DRAWN_LISTS, LOGGED, Paths
 
 
 @dataclass(frozen=True)
@@ -79,14 +80,14 @@ class Plan:
         return {file: cell for file, cell in files.items() if not file.exists()}
 
     def modality_of(self, features: Path) -> str:
-        """Of a missing file: image, text or draft."""
+        """Of a missing file: its modality, or `draft`."""
         files = self.paths.all_features(self.missing_features[features])
         return next(name for name, file in files.items() if file == features).partition("_")[0]
 
     @cached_property
     def _encoders(self) -> list[tuple[str, Kind]]:
         cells = self.missing_features.values()
-        return [self.paths.encoder(cell, modality) for cell in cells for modality in encoders_of(cell)]
+        return [self.paths.encoder(cell, modality) for cell in cells for modality in self.paths.modalities(cell)]
 
     @cached_property
     def weights(self) -> list[tuple[str, Kind]]:
@@ -133,10 +134,17 @@ class Plan:
         by_shots = sorted(cells, key=lambda cell: cell.demonstrations)
         deepest = {(cell.method, cell.one_per_image, cell.own_image): cell for cell in by_shots}
         choices = [paths.choice(cell, cell.demonstrations or 1) for cell in deepest.values()]
-        by_text = [
-            cell for cell in cells if cell.text_encoder and paths.features(cell, "text") in self.missing_features
-        ]
-        encoders = list(dict.fromkeys(paths.weights(*paths.encoder(cell, "text")) for cell in by_text))
+        uses = {
+            (
+                paths.weights(*paths.encoder(cell, modality)),
+                Comparison(modality, cell.draft_shots is not None and modality != "image"),
+            ): None
+            for cell in cells
+            for modality in paths.modalities(cell)
+            if paths.features(cell, modality) in self.missing_features
+            or paths.draft_features(cell) in self.missing_features
+        }
+        encoders = list(uses)
         code = [paths.code.selection(choice.method).digest for choice in choices]
         fingerprint = paths.fingerprint((view, choices, encoders), paths.examples(view), choices, encoders, code)
         return WORK / "selections" / view.name / f"checked.{fingerprint}.txt"

@@ -1,7 +1,7 @@
 """`mmices predictions`: stored results as flat records."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -72,3 +72,9 @@ def target_predictions(config: Config, name: str) -> Iterator[dict[str, Any]]:
     for cell, file in files.items():
         if file:
             yield from (record | {"stale": file != paths.scores(cell)} for record in read_predictions(file))
+
+
+def predictions_of(target: str, config: Callable[[], Config]) -> Iterator[dict[str, Any]]:
+    """Of a target's name, or of a file in results/scores, which needs no config."""
+    is_file = target.endswith(".parquet") and Path(target).is_file()
+    return read_predictions(Path(target)) if is_file else target_predictions(config(), target)

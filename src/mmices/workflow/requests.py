@@ -60,6 +60,8 @@ def _add_cell(goals: Goals, cell: Cell, file: Path) -> None:
     if file.parent in (SCORES, GENERATIONS):
         goals.cells.append(cell)
     elif file.parts[2] in ("drafts", "draft-features"):
-        goals.prompted.append(replace(cell, draft_shots=cell.shots))  # any cell that waits for these drafts
+        goals.prompted.append(
+            replace(cell, draft_shots=cell.shots, draft_method=cell.method)
+        )  # any that waits for them
     else:
         goals.prompted.append(cell)

@@ -23,6 +23,8 @@ _IMAGES_IN_MEMORY = 256  # of those that the cache has no room for
 
 
 class CachingEngine(Engine):
+    expects_more_images = False  # than those of its first call
+
     @abstractmethod
     def image_encoder(self) -> ImageEncoder: ...
 
@@ -45,7 +47,7 @@ class CachingEngine(Engine):
         """Into the cache, as far as it has room."""
         if missing := self._uncached(pictures):
             self.images.fill(zip(missing, self._encode(list(missing.values())), strict=True))
-        if not self.images.is_full:
+        if not (self.images.is_full or self.expects_more_images):
             self.__dict__.pop("_encoder", None)  # its memory goes to the batches
 
     def _encode(self, pictures: list[Picture], quiet: bool = False) -> Iterator[Tensor]:

@@ -1,4 +1,4 @@
-"""Demonstration selection for other programs. `mmices.select` and the rest are these functions."""
+"""`mmices.select` on feature matrices, and the two functions that make them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +20,7 @@ from mmices.selection.pool import Indices, Pool, Space, Vectors
 
 
 def embed_images(paths: Sequence[str | Path], encoder: str | None = None) -> NDArray[np.float32]:
-    """Unit vectors [len(paths), width] from an open_clip name or folder; by default the paper's ViT-L/14."""
+    """Unit vectors [len(paths), width] from an open_clip or transformers model; by default the paper's ViT-L/14."""
     from mmices.features.encoders import encode_images
 
     pictures = {path: identify(str(path)) for path in dict.fromkeys(paths)}
@@ -61,6 +61,8 @@ def select(
         raise InputError(f"unknown method '{method}'; {suggestion(method, METHODS)}")
     MethodOptions(base=method, order=order, weight=weight)  # checks the two options
     record = METHODS[method]
+    if not {"image", "text"} >= set(record.features):
+        raise InputError(f"'{method}' needs the rows themselves; use mmices.Selector")
     if "text" in record.features and texts is None:
         raise InputError(f"'{method}' needs texts=(support, queries)")
     if shots < 1 or (record.uses_k and k < shots):
