@@ -3,6 +3,12 @@
 experiments:
   quickstart:
     models: [smolvlm-256m, majority-vote]
+    datasets: [operators]
+    methods: [fixed]
+    settings: [standard, blank-demo-images]
+    shots: [0, 4, 8]
+  scenes-mini:
+    models: [smolvlm-256m, majority-vote]
     datasets: [scenes]
     methods: [random, rices, mmices]
     shots: [0, 4]

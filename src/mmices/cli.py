@@ -143,9 +143,18 @@ def ui(
     serve(_config(configfile).mlflow, port, browser)
 
 
+def _one_file_each(arguments: list[str]) -> list[str]:
+    """Snakemake takes several files after one --configfile, and typer takes one."""
+    spelled: list[str] = []
+    for argument in arguments:
+        is_further = spelled[-2:-1] == ["--configfile"] and argument.endswith((".yaml", ".yml"))
+        spelled += ["--configfile", argument] if is_further else [argument]
+    return spelled
+
+
 def main() -> None:
     try:
-        app()
+        app(_one_file_each(sys.argv[1:]))
     except Exception as error:
         if (message := explain(error)) is None:
             raise

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from mmices.cells import Cell
 from mmices.errors import InputError
-from mmices.files import CACHE, RESULTS, atomic, reading
+from mmices.files import CACHE, RESULTS, WORK, atomic, reading
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -34,6 +34,14 @@ PARQUET_OPTIONS = {"compression": "zstd", "write_page_checksum": True}
 
 def table_files(name: str) -> list[Path]:
     return [TABLES / f"{name}.{suffix}" for suffix in ("csv", "md", "tex")]
+
+
+def plain_table_file(name: str) -> Path:
+    return WORK / "drawn" / "plain" / f"{name}.txt"
+
+
+def comparisons_file(name: str) -> Path:
+    return TABLES / f"{name}.comparisons.csv"
 
 
 def figure_files(name: str) -> list[Path]:

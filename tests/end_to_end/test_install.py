@@ -43,9 +43,10 @@ def test_the_quickstart_with_real_weights(installed, monkeypatch):
     done = run(installed, "run", "quickstart")
     assert "| SmolVLM-256M" in done.stdout
     assert "mmices ui" in done.stderr
-    scores = {(row["model"], row["method"], row["shots"]): float(row["mean"]) for row in table("quickstart")}
-    assert scores["smolvlm-256m", "mmices", "4"] > 50
-    assert scores["majority-vote", "mmices", "4"] > scores["majority-vote", "random", "4"] + 25
+    assert "steps" in done.stderr and "Building DAG" not in done.stderr
+    scores = {(row["model"], row["setting"], row["shots"]): float(row["mean"]) for row in table("quickstart")}
+    assert scores["smolvlm-256m", "standard", "8"] > scores["smolvlm-256m", "standard", "0"] + 10
+    assert Path("results/figures/quickstart.png").exists()
     assert "Nothing to be done" in run(installed, "run", "quickstart").stderr
 
 

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image
 
 from mmices.targets.paper import PAPER
 from tests.cluster import QUICK_POLLING, jobs, output, processes_in, slurm, wait_for
+from tests.latex import compile_tables
 from tests.miniature import write_archives, write_config
 from tests.needs import nltk_data, program
 from tests.project import executable, mmices, stored_predictions, table
@@ -72,6 +74,12 @@ def test_every_table_and_figure_is_produced(local):
     assert (local / "results/report.html").stat().st_size < 25e6
 
 
+def test_every_table_compiles(local):
+    files = sorted((local / "results/tables").glob("*.tex"))
+    assert len(files) > 20
+    compile_tables(files)
+
+
 def test_nothing_is_left_to_do_even_without_snakemakes_memory(local):
     shutil.rmtree(local / ".snakemake")
     assert "Nothing to be done" in snakemake(local, "all", "report").stderr
@@ -130,7 +138,7 @@ def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty
         assert max(text.count("[infer] ") for text in logs) == 1  # the script starts once per job, not once per task
         assert "a100:1" in output("scontrol", "show", "job", retry[0])
         assert not processes_in(folder)
-        assert len(tables(folder)) == 6
+        assert len(tables(folder)) == 8
         assert tables(folder).items() <= tables(local).items()
         # Random weights mostly score zero, so equal tables alone would prove little.
         for name in ON_THE_CLUSTER[:2]:
@@ -145,11 +153,13 @@ def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty
         snakemake(folder, "--profile", "slurm", "table21")
         assert len(jobs("%i")) == len(submitted)
         assert stored_predictions(folder) == before
-        assert len(tables(folder)) == 6
+        assert len(tables(folder)) == 8
         assert tables(folder).items() <= tables(local).items()
 
 
 def test_forcing_a_table_downloads_nothing_and_costs_no_prediction(local, mirror):
     before = stored_predictions(local), tables(local), len(mirror.requests)
-    assert "[download_archive]" in snakemake(local, "table24", "-F").stderr
+    started = time.time()
+    snakemake(local, "table24", "-F")
+    assert max(log.stat().st_mtime for log in (local / "logs/download_archive").iterdir()) > started
     assert (stored_predictions(local), tables(local), len(mirror.requests)) == before

@@ -39,6 +39,8 @@ def follow(heading):
 def working_folder(tmp_path_factory):
     """One for all recipes, as a reader would have. The photographs are the only thing that the reader brings."""
     folder = tmp_path_factory.mktemp("recipes")
+    for name in ("Snakefile", "workflow", "profiles"):
+        (folder / name).symlink_to(ROOT / name)
     (folder / "photos").mkdir()
     for number, name in enumerate(["robin", "jay", "crow", "gull", "finch"]):
         shutil.copy(GOLDENS / "images" / f"0{number}.png", folder / "photos" / f"{name}.jpg")

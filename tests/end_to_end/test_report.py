@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.browser import page
-from tests.project import executable, read_lines, write_lines
+from tests.project import executable, read_lines, write_dataset, write_lines
 
 pytestmark = pytest.mark.slow
 
@@ -39,7 +39,8 @@ def test_the_report(project, width):
         assert tab.locator("article pre").first.inner_text().endswith(f"<image>Question:{HOSTILE} Short answer:")
         assert f"Expected: {HOSTILE}" in tab.locator("article").inner_text()
         tab.fill("#search", "")
-        tab.select_option("#model", "copy-last")
+        tab.select_option("#model", index=1)
+        tab.select_option("#shots", "1")
         tab.check("#disagree")
         answers = {}
         for row in project.predictions():
@@ -52,6 +53,71 @@ def test_the_report(project, width):
         assert tab.evaluate("[window.hacked, document.documentElement.scrollWidth]") == [None, width]
     assert not errors
     assert [url for url in asked if not url.startswith("data:")] == [Path("results/report.html").absolute().as_uri()]
+
+
+@pytest.fixture
+def report(project):
+    write_dataset(query_images=12)
+    for name in ("train.jsonl", "test.jsonl"):  # so that selection by text is right
+        write_lines(name, [row | {"answers": row["question"][-6:-1]} for row in read_lines(name)])
+    project.experiment.update(
+        models=["copy-last", "majority-vote"], methods=["random", "text"], shots=[4], seeds=[0, 1]
+    )
+    project.run("try", "report")
+    return Path("results/report.html").absolute().as_uri()
+
+
+def view(tab):
+    controls = tab.evaluate("[...document.querySelectorAll('select, #search')].map(one => one.value)")
+    return controls, tab.locator("#queries").inner_text(), tab.locator("#differences").inner_text()
+
+
+def test_a_view_survives_reload_back_and_being_sent(project, report):
+    with page() as tab:
+        tab.goto(report)
+        views = [view(tab)]
+        for control, index in (("#model", 1), ("#seed", 1), ("#right", 2), ("#wrong", 1), ("#first", 1)):
+            tab.select_option(control, index=index)
+            views.append(view(tab))
+        scores = {
+            (one["method"], one["query_id"]): one["score"]
+            for one in project.predictions()
+            if one["model"] == "majority-vote" and one["seed"] in (1, None)
+        }
+        wanted = {name for _, name in scores if scores["text", name] > 50 > scores["random", name]}
+        assert tab.locator("#count").inner_text().startswith(f"{len(wanted)} of 24")
+        assert wanted >= {text.split()[1] for text in tab.locator("article a").all_inner_texts()} != set()
+        tab.reload()
+        assert view(tab) == views[-1]
+        for earlier in views[-2::-1]:
+            tab.go_back()
+            assert view(tab) == earlier
+
+        tab.fill("#search", " 13-1 ")
+        tab.get_by_role("link", name="Query 13-1").click()
+        tab.get_by_role("link", name="Show all.").wait_for()
+        other = tab.context.browser.new_page()
+        other.goto(tab.url)
+        assert view(other) == view(tab)
+        assert other.locator("article").count() == 1
+
+
+def test_the_keyboard_keeps_its_place_and_a_phone_its_row_names(report):
+    with page(375, 700) as tab:
+        tab.goto(report)
+        tab.keyboard.press("Tab")
+        tab.keyboard.press("Enter")
+        tab.wait_for_function("document.activeElement.id === 'target-try'")
+        tab.focus("#more")
+        tab.keyboard.press("Enter")
+        assert tab.locator("article").count() == 20
+        assert tab.evaluate("[...document.querySelectorAll('article')].indexOf(document.activeElement)") == 10
+        assert tab.evaluate("[...document.images].every(image => image.alt)")
+
+        tab.add_style_tag(content="td { min-width: 30rem }")
+        tab.evaluate("document.querySelector('[role=region]').scrollLeft = 200")
+        assert tab.evaluate("document.querySelector('[role=region]').scrollLeft") == 200
+        assert tab.locator("tbody th.row").first.bounding_box()["x"] >= 0
 
 
 def test_filtering_and_comparing_three_methods_in_mlflow(project):
@@ -67,7 +133,12 @@ def test_filtering_and_comparing_three_methods_in_mlflow(project):
         page() as tab,
     ):
         try:
-            tab.goto(server.stdout.readline())
+            scores, curves = server.stdout.readline(), server.stdout.readline()
+            tab.goto(curves)
+            tab.locator(".js-plotly-plot").first.wait_for(timeout=90_000)
+            tab.goto(scores)
+            tab.reload()
+            tab.locator(".ag-header").get_by_text("score", exact=True).wait_for()
             tab.get_by_text("copy-last mine rices 2-shot").wait_for(timeout=90_000)
             search = tab.get_by_placeholder("metrics.rmse")
             search.fill("metrics.shots = 4")

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy.stats import ttest_1samp
 
-from mmices.reporting.statistics import Bootstrap
+from mmices.reporting.statistics import Bootstrap, holm
 
 
 def interval(values, images):
@@ -30,7 +31,22 @@ def test_treating_questions_as_independent_would_not():
     assert coverage(20, clustered=False, trials=200) < 0.88
 
 
-def test_no_difference_and_one_image_support_nothing():
-    assert not interval(np.zeros(10), np.arange(10)).excludes_zero
-    assert not interval(np.ones(10), np.zeros(10, int)).excludes_zero
-    assert interval(np.ones(10), np.arange(10)).excludes_zero
+def p_value(values, images):
+    bootstrap = Bootstrap(images)
+    return bootstrap.p_value(values.mean(), bootstrap.means(values))
+
+
+def test_no_difference_and_few_images_support_nothing():
+    assert p_value(np.zeros(10), np.arange(10)) == 1
+    assert p_value(np.ones(10), np.arange(10)) == 2 / 2**10
+    assert p_value(np.ones(18), np.arange(18) // 2) is None
+    assert not np.isfinite(interval(np.ones(18), np.arange(18) // 2).low)
+
+
+def test_with_one_question_an_image_the_test_is_students():
+    values = np.random.default_rng(0).normal(0.3, 1, 40)
+    assert p_value(values, np.arange(40)) == pytest.approx(ttest_1samp(values, 0).pvalue, rel=0.2)
+
+
+def test_holm():
+    assert holm([0.04, 0.01, 0.03, 0.005, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.025, 0.9])

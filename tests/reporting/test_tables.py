@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -9,7 +10,7 @@ import pytest
 from mmices.cells import Cell, View
 from mmices.config.loading import load_config
 from mmices.reporting import browser, score_tables
-from mmices.reporting.sheets import Box, Sheet, comma_separated, latex, latex_text, markdown
+from mmices.reporting.sheets import Box, Sheet, comma_separated, latex, latex_text, markdown, plain
 from mmices.reporting.target_results import Entry, TargetResults
 from mmices.targets.published import follows_paper, is_full_size
 from mmices.workflow.drawings import results_of
@@ -66,13 +67,39 @@ def test_zero_shots_are_one_cell_for_all_methods(project):
     assert len({(row["mean"], row["difference"]) for row in table()}) == 1
 
 
-def test_the_best_is_bold_and_unsupported_or_degenerate_results_are_marked(telling):
+def test_the_best_is_bold_and_significant_or_degenerate_results_are_marked(telling):
     text = Path("results/tables/try.md").read_text()
     fixed, best = (next(line for line in text.splitlines() if f"| {name}" in line) for name in ("Fixed", "Text"))
-    assert best.endswith("**100.00** |")
-    assert fixed.endswith("†‡ |")
+    assert best.endswith(r"**100.00**\* |")
+    assert re.search(r"\d‡ \|$", fixed)
     assert "24 of 24 predictions are the same string" in text
-    assert r"\textbf{100.00}" in Path("results/tables/try.tex").read_text()
+    assert "Holm's correction for 3 comparisons" in text
+    tex = Path("results/tables/try.tex").read_text()
+    assert r"\textbf{100.00}" in tex and r"\caption{copy-last on mine. " in tex and r"\label{tab:try}" in tex
+    assert Path("results/figures/try.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_any_two_methods_or_models_are_compared(telling):
+    telling.experiment["models"] = ["copy-last", "majority-vote"]
+    telling.run()
+    rows = table("try.comparisons")
+    means = {(row["model"], row["method"]): float(row["mean"]) for row in table()}
+    assert len(rows) == 2 * 3 + 3
+    for row in rows:
+        ours, theirs = (means[row[f"{side}model"], row[f"{side}method"].lower()] for side in ("", "other_"))
+        assert float(row["difference"]) == pytest.approx(ours - theirs, abs=1e-3)
+    least = min(rows, key=lambda row: float(row["p"]))
+    assert float(least["p_holm"]) == pytest.approx(9 * float(least["p"]), rel=0.01)
+
+
+def test_a_table_names_what_could_confound_it(project):
+    project.experiment.update(models=["copy-last"], methods=["random", "rices", "mmices"], shots=[4])
+    project.run()
+    text = Path("results/tables/try.md").read_text()
+    assert "nearest-last for RICES; nearest-first for MMICES" in text
+    assert "2.0 for RICES" in text
+    assert "fewer than 10 query images" in text
+    assert {(row["low"], row["significant"]) for row in table()} == {("", "")}
 
 
 def test_a_method_is_compared_with_the_baseline_in_the_same_order(project):
@@ -111,10 +138,11 @@ def test_users_text_stays_text():
     assert r"| \[a\|b\] \<i\> \\input{x} \& \$1 #\~^ |" in markdown(sheet)
     assert (
         r"{[}a\textbar{}b{]} \textless{}i\textgreater{} \textbackslash{}input\{x\} \& \$1 \#\textasciitilde{}"
-        in latex(sheet)
+        in latex(sheet, "x")
     )
+    assert "| [a|b] <i> " in plain(sheet)
     assert latex_text("a\x10\ufffd") == "a??"
-    assert r"50\% of a\_b" in latex(sheet)
+    assert r"50\% of a\_b" in latex(sheet, "x")
     assert next(csv.reader(io.StringIO(comma_separated([["=1+1", -1.5, "a,b"]])))) == ["'=1+1", "-1.5", "a,b"]
 
 

@@ -57,7 +57,8 @@ def test_log_probabilities_are_stored_resumed_and_printed(labelled, tmp_path):
     assert labelled.computed_by() == 12
 
 
-def test_several_metrics_and_a_breakdown_with_intervals(labelled):
+def test_several_metrics_and_a_breakdown_with_intervals(labelled, monkeypatch):
+    monkeypatch.setattr("mmices.reporting.statistics.FEWEST_IMAGES", 2)
     Path("metric.py").write_text("def Close(prediction, answers):\n    return len(answers[0])\n")
     labelled.dataset |= {"metric": ["AUC", "macro-f1", "metric.py:Close"], "breakdown": ["Kind", "label"]}
     labelled.experiment["methods"] = ["random", "rices"]

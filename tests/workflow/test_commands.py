@@ -12,6 +12,7 @@ from mmices.errors import InputError
 from mmices.results import read_result
 from mmices.store.predictions import find
 from tests.goldens import CASES, GOLDENS, expected, golden, requests, spec
+from tests.needs import ROOT
 from tests.project import mmices, write_lines
 
 
@@ -101,3 +102,24 @@ def test_results_stored_in_format_1_open_whole():
 def test_an_error_is_one_line_on_standard_error():
     done = mmices("score", "absent.jsonl", "--metric", "vqa", status=1)
     assert (done.stdout, done.stderr) == ("", "Error: absent.jsonl: No such file or directory\n")
+
+
+@pytest.mark.slow
+def test_further_config_files_are_never_dropped(project):
+    project.experiment["models"] = ["copy-last"]
+    project.write()
+    Path("more.yaml").write_text("experiments: {other: {models: copy-last, datasets: mine, methods: fixed, shots: 1}}")
+    assert "score" in mmices("run", "other", "-n", "--configfile", "my.yaml", "more.yaml").stdout
+    twice = ["--configfile", "my.yaml", "--configfile", "more.yaml", "-s", ROOT / "Snakefile"]
+    assert "after one --configfile" in mmices("other", *twice, program="snakemake", status=1).stderr
+
+
+@pytest.mark.slow
+def test_a_failed_run_ends_with_its_cause_and_no_chatter(project):
+    Path("selector.py").write_text("def pick(query, support, shots, rng): return 1 / 0")
+    project.config["methods"] = {"own": {"function": "selector.py:pick", "features": []}}
+    project.experiment.update(models=["copy-last"], methods=["own"])
+    said = project.command("run", "try", status=1).stderr
+    assert said.count("ZeroDivisionError") == 1
+    assert "ZeroDivisionError" in "".join(said.splitlines()[-4:])
+    assert "CalledProcessError" not in said and "Building DAG" not in said

@@ -158,7 +158,9 @@ def test_a_server_that_is_down_loses_nothing(grid, tmp_path_factory):
     ) as server:
         try:
             assert server.stdout.readline().startswith(b"http://127.0.0.1")
-            assert "[infer]" not in grid.command("run", "try").stderr
+            logs = {log: log.stat().st_mtime_ns for log in Path("logs").rglob("infer*/**/*.log")}
+            grid.command("run", "try")
+            assert logs and all(log.stat().st_mtime_ns == then for log, then in logs.items())
             assert len(runs(uri=f"http://127.0.0.1:{port}")[1]) == 8
         finally:
             server.terminate()

@@ -56,7 +56,7 @@ def _rows(file: Path, examples: Examples, ids: list[str], sides: list[str | None
             raise InputError(f"{file} has no vector for the id '{name}' of the {side}")
         if contents.setdefault(found, tuple(content)) != tuple(content):
             raise InputError(
-                f"{file}: '{name}' is the id of a support example and of a query; add a column `side`, of support or queries"
+                f"{file}: '{name}' is an id on both sides; add a column `side` that says support or queries"
             )
         rows.append(found)
     return rows

@@ -92,6 +92,7 @@ def score_cell(
         "empty": said.count(""),
         "refused": pc.sum(rows["refused"]).as_py(),
         "unmatched": predictions.count("") if run["answer_by"] else 0,
+        "distinct_images": pc.mean(shown["distinct_images"]).as_py() if cell.shots else 0,
         "copied": copied,
         "copied_last": copied_last,
         "dropped": pc.sum(rows["dropped"]).as_py(),

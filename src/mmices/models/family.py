@@ -52,6 +52,7 @@ class Family:
     check: str | None = None  # a function of a Model, to call before any run
     can_be_probed: bool = False
     parts: Callable[[Any], tuple[str, str, str]] = lambda options: ("none", "", "")  # weights, vision, language
+    about: Callable[[Any], str] = lambda options: ""  # for the report, where a reader would not know the model
     image_tokens: int = 0  # for estimates: what an image adds to a prompt
     # For estimates: the numbers in an image's features, given the options, `size_files` by name, and width and height.
     image_values: Callable[[Any, Mapping[str, Any], tuple[int, int]], int] = lambda options, files, shape: 0

@@ -148,7 +148,7 @@ def longest_prompts(examples: Examples, wanted: PromptSet, count: int) -> list[P
 
 
 def demonstrations_shown(examples: Examples, wanted: PromptSet, dropped: Indices) -> dict[str, pa.Array]:
-    """Per query, in the prompt's order: the demonstrations' ids and answers, and how many the setting changed.
+    """Per query: the demonstrations' ids and answers in order, how many images they cover, and how many changed.
 
     `dropped` counts, per query, the demonstrations that did not fit the model.
     """
@@ -174,7 +174,10 @@ def demonstrations_shown(examples: Examples, wanted: PromptSet, dropped: Indices
         changed = changes.is_valid().to_numpy()
 
     offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
+    images = examples.table["image_row"].to_numpy()[rows]
+    pairs = np.unique(query_of * len(examples.table) + images)  # each of a query and an image, once
     return {
+        "distinct_images": pa.array(np.bincount(pairs // len(examples.table), minlength=queries)),
         "demo_ids": pa.ListArray.from_arrays(offsets, examples.table["id"].take(rows).combine_chunks()),
         "demo_answers": pa.ListArray.from_arrays(offsets, answers.combine_chunks()),
         "changed": pa.array(np.bincount(query_of[changed], minlength=queries)),

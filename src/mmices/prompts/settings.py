@@ -4,9 +4,10 @@ To add one, write its function and add its record to `SETTINGS`.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 from mmices.options.methods import SettingOptions
 from mmices.picture import BLANK, joint_key
@@ -19,6 +20,7 @@ Change = Callable[[PromptExample, Replacements], PromptExample]
 @dataclass(frozen=True)
 class Setting:
     name: str
+    about: str = field(default="", kw_only=True)  # one sentence for a reader of the report
     demonstration: Change | None = None
     query: Change | None = None
     seeded: bool = False  # whether it draws at random, and so runs once per seed
@@ -58,18 +60,45 @@ def random_words(example: PromptExample, replacements: Replacements) -> PromptEx
 
 
 _RECORDS = [
-    Setting("standard"),
-    Setting("no-demo-images", demonstration=no_image, only_demo_images=True),
-    Setting("blank-demo-images", demonstration=blank_image, only_demo_images=True),
-    Setting("no-query-image", query=no_image),
-    Setting("blank-query-image", query=blank_image),
-    Setting("other-answer", demonstration=other_answer, seeded=True, may_keep="answers"),
-    Setting("random-question", demonstration=random_question, seeded=True, needs_question=True),
-    Setting("random-words", demonstration=random_words, seeded=True),
+    Setting("standard", about="The prompt as it is."),
+    Setting(
+        "no-demo-images", demonstration=no_image, only_demo_images=True, about="The demonstrations have no images."
+    ),
+    Setting(
+        "blank-demo-images",
+        demonstration=blank_image,
+        only_demo_images=True,
+        about="The demonstrations' images are white.",
+    ),
+    Setting("no-query-image", query=no_image, about="The query has no image."),
+    Setting("blank-query-image", query=blank_image, about="The query's image is white."),
+    Setting(
+        "other-answer",
+        demonstration=other_answer,
+        seeded=True,
+        may_keep="answers",
+        about="Each demonstration shows another plausible answer.",
+    ),
+    Setting(
+        "random-question",
+        demonstration=random_question,
+        seeded=True,
+        needs_question=True,
+        about="Each demonstration has another question, and keeps its answer.",
+    ),
+    Setting(
+        "random-words", demonstration=random_words, seeded=True, about="The demonstrations' answers are random words."
+    ),
 ]
 SETTINGS = {setting.name: setting for setting in _RECORDS}
 
 
 def setting_of(name: str, own: Mapping[str, SettingOptions]) -> Setting:
     """The traits of a built-in setting, or of one in the config."""
-    return Setting(name, seeded=own[name].seeded) if name in own else SETTINGS[name]
+    return (
+        SETTINGS[name]
+        if name not in own
+        else Setting(
+            name, seeded=own[name].seeded, about=f"The demonstrations are changed by {Path(own[name].function).name}."
+        )
+    )

@@ -2,17 +2,20 @@
 
 import base64
 import json
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
+from mmices.cells import View
 from mmices.picture import Picture, joint_key
 from mmices.prompts.prompt import MARK, PromptExample
 from mmices.reporting.names import series_names, written
-from mmices.reporting.samples import read_samples, thumbnail_bytes
+from mmices.reporting.samples import Sample, read_samples, thumbnail_bytes
 from mmices.reporting.target_results import Entry, TargetResults
 
 BUDGET = 15_000_000
+_MOST_SAMPLES = 20_000  # over all cells; more would not fit
 
 
 class _Shared:
@@ -45,54 +48,61 @@ class _Shared:
         return self._numbers[shown]
 
 
-def browser_data(targets: Sequence[TargetResults]) -> dict[str, Any]:
-    """A group per model, dataset and shot count compares its methods and settings, on the first seed."""
-    comparisons: dict[tuple[Any, ...], dict[Any, Entry]] = {}
+def _groups(targets: Sequence[TargetResults]) -> Iterator[tuple[dict[str, Any], list[Path]]]:
+    """Each compares the methods and settings of one model, dataset, shot count and seed, whose files come with it."""
     for target in targets:
+        alike: dict[tuple[str, View, int], dict[Path, Entry]] = {}
         for entry in target.entries:
             label = entry.label
-            comparisons.setdefault((label.model, label.view, label.shots), {}).setdefault(entry.files[0], entry)
-    samples = cache(read_samples)
-    shared = _Shared()
-    groups = []
-    turns = []
-    for (model, view, shots), by_file in comparisons.items():
-        entries = list(by_file.values())
-        dataset = written(view.dataset) + (f" ({view.subset})" if view.subset else "")
-        groups.append(
-            {
-                "model": written(model),
-                "dataset": dataset,
-                "shots": shots,
-                "methods": series_names([entry.label for entry in entries]),
-                "queries": [],
-            }
-        )
-        # Long prompts cost more, so their comparisons get proportionally fewer queries before the budget is spent.
-        turns += [
-            (rank * max(shots, 4), groups[-1], entries, name) for rank, name in enumerate(samples(entries[0].files[0]))
+            alike.setdefault((label.model, label.view, label.shots), {}).setdefault(entry.files[0], entry)
+        for (model, view, shots), by_file in alike.items():
+            entries = list(by_file.values())
+            names = series_names([entry.label for entry in entries])
+            dataset = written(view.dataset) + (f" ({view.subset})" if view.subset else "")
+            about = {"experiment": target.name, "model": written(model), "dataset": dataset, "shots": shots}
+            seeds = dict.fromkeys(seed for entry in entries for seed in entry.seeds if seed is not None)
+            for seed in seeds or [None]:
+                files = [entry.files[entry.seeds.index(seed) if seed in entry.seeds else 0] for entry in entries]
+                yield about | {"seed": "none" if seed is None else seed, "methods": names, "queries": []}, files
+
+
+def _query(name: str, found: list[Sample], shared: _Shared) -> dict[str, Any]:
+    first = found[0]
+    pictures = next((one.query.images for one in found if any(image.path for image in one.query.images)), ())
+    runs = [
+        [
+            one.prediction,
+            one.score and round(one.score, 1),
+            shared.text(one.text.replace(MARK, "")),
+            list(map(shared.demonstration, one.demonstrations)),
         ]
-    for _, group, entries, name in sorted(turns, key=lambda turn: turn[0]):
+        for one in found
+    ]
+    return {
+        "id": name,
+        "picture": shared.picture(pictures, 288),
+        "question": shared.text(first.query.question),
+        "about": shared.text("; ".join(filter(None, [" | ".join(first.query.choices), *first.parts]))),
+        "answers": shared.text(" | ".join(dict.fromkeys(first.answers))),
+        "runs": runs,
+    }
+
+
+def browser_data(targets: Sequence[TargetResults]) -> dict[str, Any]:
+    groups = list(_groups(targets))
+    cells = {file for _, files in groups for file in files}
+    samples = cache(partial(read_samples, most=max(1, _MOST_SAMPLES // max(1, len(cells)))))
+    # Long prompts cost more, so their groups get proportionally fewer queries before the budget is spent.
+    turns = [
+        (rank * max(group["shots"], 4), group, files, name)
+        for group, files in groups
+        for rank, name in enumerate(samples(files[0]))
+    ]
+    shared = _Shared()
+    for _, group, files, name in sorted(turns, key=lambda turn: turn[0]):
         if shared.bytes > BUDGET:
             break
-        found = [samples(entry.files[0])[name] for entry in entries]
-        pictures = next((one.query.images for one in found if any(image.path for image in one.query.images)), ())
-        query = {
-            "id": name,
-            "picture": shared.picture(pictures, 288),
-            "question": shared.text(found[0].query.question),
-            "about": shared.text("; ".join(filter(None, [" | ".join(found[0].query.choices), *found[0].parts]))),
-            "answers": shared.text(" | ".join(dict.fromkeys(found[0].answers))),
-            "runs": [
-                [
-                    one.prediction,
-                    one.score and round(one.score, 1),
-                    shared.text(one.text.replace(MARK, "")),
-                    [shared.demonstration(shown) for shown in one.demonstrations],
-                ]
-                for one in found
-            ],
-        }
+        query = _query(name, [samples(file)[name] for file in files], shared)
         shared.bytes += len(json.dumps(query))
         group["queries"].append(query)
-    return {"shared": shared.values, "groups": [group for group in groups if group["queries"]]}
+    return {"shared": shared.values, "groups": [group for group, _ in groups if group["queries"]]}

@@ -41,6 +41,7 @@ class Score:
         self._statistics = statistics
         self._bootstrap = Bootstrap(images)
         self.queries = len(images)
+        self.images = self._bootstrap.images
         totals = [metric.total(one) for one in statistics]
         self.mean = fmean(totals)  # not a number where the metric is undefined, as AUC is on one class
         self.deviation = stdev(totals) if len(totals) > 1 and not np.isnan(self.mean) else None
@@ -56,6 +57,9 @@ class Score:
 
     def against(self, other: "Score") -> Interval:
         return self._bootstrap.interval(self.mean - other.mean, self._resampled - other._resampled)
+
+    def p_value(self, other: "Score") -> float | None:
+        return self._bootstrap.p_value(self.mean - other.mean, self._resampled - other._resampled)
 
 
 class Result:

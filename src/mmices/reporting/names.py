@@ -46,3 +46,13 @@ def series_names(labels: Sequence[Cell]) -> list[str]:
 
 def subset_notes(views: Iterable[View]) -> list[str]:
     return [f"A subset of the data: {subset}." for subset in dict.fromkeys(view.subset for view in views) if subset]
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or f'{singular}s'}"
+
+
+def listed(names: Iterable[str]) -> str:
+    """`a, b and c`, each once."""
+    *others, last = dict.fromkeys(names)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -42,12 +42,13 @@ def _example(fields: list[Any], format_: int) -> PromptExample:
     return PromptExample(name, tuple(Picture(*image) for image in images), question, answer, *map(tuple, choices))
 
 
-def read_samples(scores: Path) -> dict[str, Sample]:
+def read_samples(scores: Path, most: int | None = None) -> dict[str, Sample]:
     """By query id, in a seeded order that is the same for every cell of a view."""
     table, facts = read_result(scores)
     prompts = read_result(GENERATIONS / facts["generations"], ["sample"])[0]["sample"]
     samples = {}
-    for row in table.append_column("prompt", prompts).filter(prompts.is_valid()).to_pylist():
+    rows = table.append_column("prompt", prompts).filter(prompts.is_valid()).to_pylist()
+    for row in sorted(rows, key=lambda row: random_number("shown", row["query_id"]))[:most]:
         prompt = json.loads(row["prompt"])
         demonstrations = [_example(fields, facts["format"]) for fields in prompt["demonstrations"]]
         samples[row["query_id"]] = Sample(
@@ -59,7 +60,7 @@ def read_samples(scores: Path) -> dict[str, Sample]:
             row["score"],
             [f"{name.removeprefix(PART)}={value}" for name, value in row.items() if name.startswith(PART)],
         )
-    return {name: samples[name] for name in sorted(samples, key=lambda name: random_number("shown", name))}
+    return samples
 
 
 def thumbnail(picture: Picture, size: int) -> Image.Image:

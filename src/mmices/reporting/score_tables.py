@@ -6,14 +6,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from mmices.files import write_text
+from mmices.reporting.comparisons import LEVEL, Comparisons
 from mmices.reporting.entries import Measure, Result, baselines, order_of, read_results
-from mmices.reporting.names import metric_label, series_names, subset_notes, written
+from mmices.reporting.names import counted, listed, metric_label, series_names, subset_notes, written
 from mmices.reporting.notes import caveats, describe
-from mmices.reporting.sheets import Box, Sheet, write_sheet
-from mmices.reporting.statistics import Interval
+from mmices.reporting.sheets import Box, Sheet, comma_separated, write_sheet
+from mmices.reporting.statistics import FEWEST_IMAGES, Interval
 from mmices.reporting.target_results import TargetResults
-from mmices.results import table_files
+from mmices.results import comparisons_file, table_files
 from mmices.targets.published import KEY_COLUMNS, is_full_size, key_of, printed
+
+_COMPARISON_COLUMNS = (
+    *("dataset", "shots", "metric", "model", "method", "other_model", "other_method"),
+    *("difference", "low", "high", "p", "p_holm", "significant"),
+)
 
 
 def _pivot(
@@ -51,6 +58,11 @@ def _measured(measure: Measure, result: Result) -> Box:
     return Box(f"{mean:.2f} [{low:.2f}, {high:.2f}]" if math.isfinite(low) else f"{mean:.2f}")
 
 
+def written_difference(difference: Interval) -> str:
+    estimate, low, high = (round(value, 2) + 0 for value in difference)
+    return f"{estimate:+.2f} [{low:+.2f}, {high:+.2f}]" if math.isfinite(low) else f"{estimate:+.2f}"
+
+
 def _defined(value: float | None) -> float | None:
     return value if value is None or math.isfinite(value) else None
 
@@ -60,28 +72,44 @@ class ScoreTable:
         self.target = target
         self.results = read_results(target.entries)
         self._baselines = dict(zip(self.results, baselines(self.results, target.baseline), strict=True))
-        self._differences: dict[Result, Interval] = {
-            result: result.lead.against(other.lead) for result, other in self._baselines.items() if other
+        self.names = dict(zip(self.results, series_names([result.label for result in self.results]), strict=True))
+        self.comparisons = Comparisons(self.results, self.names)
+        self._differences = {one: self.comparisons.of(one, other) for one, other in self._baselines.items() if other}
+        self.title = target.title
+        if target.is_experiment:
+            models = listed(written(result.label.model) for result in self.results)
+            self.title = f"{models} on {listed(written(result.label.view.dataset) for result in self.results)}"
+
+    def _marks(self, result: Result) -> str:
+        is_significant = result in self._differences and self._differences[result].is_significant
+        return ("*" if is_significant else "") + ("‡" if result.warning else "")
+
+    def _best(self) -> set[Result]:
+        """Of each model, dataset and shot count, unless all are equal. An oracle does not compete."""
+        columns: dict[object, dict[Result, float]] = {}
+        for result in self.results:
+            if result.metric and not result.facts[0]["oracle"]:
+                label = result.label
+                columns.setdefault((label.model, label.view, label.shots), {})[result] = round(result.mean, 2)
+        return {
+            result
+            for means in columns.values()
+            for result, mean in means.items()
+            if min(means.values()) < mean == max(means.values())
         }
-        self._names = dict(zip(self.results, series_names([result.label for result in self.results]), strict=True))
 
     def sheet(self) -> Sheet:
-        columns: dict[tuple[object, ...], list[float]] = {}
-        for result in self.results:
-            columns.setdefault((result.label.model, result.label.view, result.label.shots), []).append(
-                round(result.mean, 2)
-            )
+        best = self._best()
 
         def box(result: Result) -> Box:
             if result.metric is None:
                 return Box("no score")
-            rivals = columns[result.label.model, result.label.view, result.label.shots]
             deviation = "" if result.deviation is None else f" ± {result.deviation:.2f}"
-            unsupported = result in self._differences and not self._differences[result].excludes_zero
-            marks = ("†" if unsupported else "") + ("‡" if result.warning else "")
-            return Box(f"{result.mean:.2f}{deviation}{marks}", bold=min(rivals) < round(result.mean, 2) == max(rivals))
+            return Box(f"{result.mean:.2f}{deviation}", result in best, marks=self._marks(result))
 
-        return _pivot(self.target.title, self.results, box, self._notes())
+        notes = describe(self.results)
+        notes += ["Bold is the best of a model on a dataset at that number of shots."] if best else []
+        return _pivot(self.title, self.results, box, notes + self._verdict_notes() + caveats(self.results))
 
     def further(self) -> list[Sheet]:
         """One for each further metric, and one for each column of a breakdown, in the leading metric."""
@@ -98,7 +126,7 @@ class ScoreTable:
                 notes if any(measure.column for measure in measures) else ["In brackets, the 95% interval over images."]
             )
             parts = [
-                _pivot(f"{self.target.title}: {title}", self.results, partial(_measured, measure), notes, part)
+                _pivot(f"{self.title}: {title}", self.results, partial(_measured, measure), notes, part)
                 for measure, results in measures.items()
                 for part in [measure.column and f"{measure.value or 'empty'} ({results[0].scores[measure].queries:,})"]
             ]
@@ -109,37 +137,59 @@ class ScoreTable:
         return sheets
 
     def differences(self) -> Sheet | None:
-        """Each paired difference with its interval."""
+        """Each paired difference from the baseline."""
+        if not self._differences:
+            return None
 
         def box(result: Result) -> Box:
-            difference = self._differences[result]
-            return Box("{:+.2f} [{:+.2f}, {:+.2f}]".format(*difference), bold=difference.excludes_zero)
+            return Box(written_difference(self._differences[result].difference), marks=self._marks(result))
 
-        notes = [f"Paired differences from {self._compared()}, with 95% intervals over images; bold excludes zero."]
-        title = f"{self.target.title}: differences"
-        return (
-            _pivot(
-                title, list(self._differences), box, notes + subset_notes(result.label.view for result in self.results)
-            )
-            if self._differences
-            else None
-        )
+        notes = [f"Paired differences from {self._compared()}. In brackets, each one's own 95% interval over images."]
+        notes += self._verdict_notes() + subset_notes(result.label.view for result in self.results)
+        return _pivot(f"{self.title}: differences", list(self._differences), box, notes)
 
     def copying(self) -> Sheet:
         def box(result: Result) -> Box:
             return Box(f"{result.average('copied'):.0f}% / {result.average('copied_last'):.0f}%")
 
         notes = ["The share of predictions that equal the answer of any demonstration / of the last one."]
-        return _pivot(f"{self.target.title}: copied answers", self.results, box, notes)
+        return _pivot(f"{self.title}: copied answers", self.results, box, notes)
 
     def _compared(self) -> str:
-        return " or ".join(dict.fromkeys(self._names[other] for other in self._baselines.values() if other))
+        return " or ".join(dict.fromkeys(self.names[other] for other in self._baselines.values() if other))
 
-    def _notes(self) -> list[str]:
-        notes = describe(self.results)
-        if not all(difference.excludes_zero for difference in self._differences.values()):
-            notes.append(f"† The 95% interval of the paired difference from {self._compared()} includes zero.")
-        return notes + caveats(self.results)
+    def _verdict_notes(self) -> list[str]:
+        found = self._differences.values()
+        among = counted(self.comparisons.count, "comparison")
+        test = f"p < {LEVEL} in a paired test over images, with Holm's correction for {among}"
+        notes = []
+        if any(one.is_significant for one in found):
+            notes.append(f"* Differs from {self._compared()}: {test}.")
+        elif any(one.adjusted is not None for one in found):
+            notes.append(f"No difference from {self._compared()} is significant ({test}).")
+        if few := [written(one.label.view.dataset) for one, test in self._differences.items() if test.adjusted is None]:
+            notes.append(f"{listed(few)}: fewer than {FEWEST_IMAGES} query images, too few to test any difference.")
+        return notes
+
+    def comparison_rows(self) -> list[list[object]]:
+        rows: list[list[object]] = [list(_COMPARISON_COLUMNS)]
+        for (first, second), found in self.comparisons.pairs.items():
+            label = first.label
+            sides = (label.model, self.names[first], second.label.model, self.names[second])
+            p_values = [value if value is None else f"{value:.3g}" for value in (found.p_value, found.adjusted)]
+            verdict = None if found.adjusted is None else found.is_significant
+            rows.append(
+                [
+                    label.view.dataset,
+                    label.shots,
+                    first.metric,
+                    *sides,
+                    *map(_defined, found.difference),
+                    *p_values,
+                    verdict,
+                ]
+            )
+        return rows
 
     def data(self) -> list[list[object]]:
         """The leading metric on all queries first; then further metrics and parts."""
@@ -151,6 +201,7 @@ class ScoreTable:
         first = result.facts[0]
         score = result.scores.get(measure)
         other = self._baselines[result]
+        tested = self._differences.get(result) if measure == Measure(result.metric) else None
         mean, low, high = map(_defined, score.interval()) if score else (None,) * 3
         difference = map(_defined, score.against(other.scores[measure])) if score and other else (None,) * 3
         return dict(zip(KEY_COLUMNS, key_of(result.label), strict=True)) | {
@@ -162,7 +213,7 @@ class ScoreTable:
             "seeds": len(result.facts),
             "queries": score.queries if score else result.queries,
             "subset": result.label.view.subset,
-            "baseline": other and self._names[other],
+            "baseline": other and self.names[other],
             **dict(zip(("difference", "difference_low", "difference_high"), difference, strict=True)),
             **{fact: result.average(fact) for fact in ("copied", "copied_last", "changed", "empty", "dropped")},
             "warning": result.warning,
@@ -175,6 +226,8 @@ class ScoreTable:
             "unmatched": result.average("unmatched"),
             "refused": result.average("refused"),
             "oracle": first["oracle"],
+            "distinct_images": result.average("distinct_images"),
+            "significant": tested.is_significant if tested and tested.adjusted is not None else None,
         }
 
     def beside_paper(self) -> tuple[Sheet, list[list[object]]] | None:
@@ -209,12 +262,13 @@ class ScoreTable:
             ]
             for result, row in theirs.items()
         ]
-        return _pivot(f"{self.target.title}: ours and the paper's", list(theirs), box, notes), data
+        return _pivot(f"{self.title}: ours and the paper's", list(theirs), box, notes), data
 
 
 def write_score_table(target: TargetResults) -> None:
     table = ScoreTable(target)
     write_sheet(target.name, table.sheet(), table.data(), table.further())
+    write_text(comparisons_file(target.name), comma_separated(table.comparison_rows()))
     if comparison := table.beside_paper():
         write_sheet(f"{target.name}.vs-paper", *comparison)
     else:

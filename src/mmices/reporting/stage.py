@@ -22,7 +22,7 @@ _LAYOUTS = {
     "datasets": "descriptive_tables:write_datasets",
     "settings": "descriptive_tables:write_settings",
     "choices": "descriptive_tables:write_choices",
-    "curves": "figures:write_curves",
+    "curves": "curves:write_curves",
     "probe": "figures:write_probe",
     "choice-pictures": "figures:write_choice_pictures",
     "report": "report:write_report",

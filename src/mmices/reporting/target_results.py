@@ -14,6 +14,7 @@ class Entry:
     files: list[Path]
     panel: str = ""
     follows_paper: bool = False
+    seeds: tuple[int | None, ...] = ()  # of the files
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class TargetResults:
     title: str
     entries: list[Entry]
     baseline: str | None = None
+
+    @property
+    def is_experiment(self) -> bool:
+        return self.title == self.name
 
     @property
     def files(self) -> list[Path]:

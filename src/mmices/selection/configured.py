@@ -34,8 +34,19 @@ def method_of(options: MethodOptions) -> Method:
     if options.base is not None:
         return METHODS[options.base]
     if options.file is not None:
-        return Method("file", "File", order=options.listed or "nearest-first")
-    return Method("function", "Function", features=options.features, seeded=options.seeded)
+        return Method(
+            "file",
+            "File",
+            order=options.listed or "nearest-first",
+            about=f"The demonstrations listed in {options.file.name}.",
+        )
+    return Method(
+        "function",
+        "Function",
+        features=options.features,
+        seeded=options.seeded,
+        about=f"Chosen by the function {Path(str(options.function)).name}.",
+    )
 
 
 def user_files(options: MethodOptions) -> list[Path]:

@@ -77,6 +77,7 @@ class Method:
     seeded: bool = False
     ranks: bool = True  # false for a random draw, which `order` cannot change
     is_oracle: bool = False  # whether it sees the query's true answer
+    about: str = ""  # one sentence for a reader of the report
     shared: bool = False  # whether all queries get the same demonstrations
     order: Order = "nearest-first"  # where it puts its best demonstration by default
 

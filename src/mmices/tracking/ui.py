@@ -1,5 +1,6 @@
 """`mmices ui`: MLflow's own interface, on this machine only."""
 
+import json
 import os
 import signal
 import socket
@@ -8,10 +9,29 @@ import sys
 import time
 import webbrowser
 from contextlib import suppress
+from urllib.parse import quote, urlencode
 
 from mmices.config.schema import Tracking
 from mmices.errors import InputError
 from mmices.tracking.store import EMBEDDED, address, connect, experiment_id, without_password
+
+_CURRENT = {"searchFilter": "tags.current = 'true'"}
+_VIEW = "mmices"  # a shared view of the runs table, which is the only way to choose its columns
+_SCORES = _CURRENT | {
+    "orderByKey": "metrics.`score`",
+    "orderByAsc": False,
+    "selectedColumns": [
+        *(f"metrics.`{name}`" for name in ("score", "shots")),
+        *(f"params.`{name}`" for name in ("model", "dataset", "method", "setting")),
+    ],
+    "columnWidths": {"attributes.`Run Name`": 380},
+}
+
+
+def _runs_page(base: str, experiment: str, view: dict[str, str]) -> str:
+    """Without the workflow type, MLflow opens on an empty page for tracing."""
+    query = urlencode({"workflowType": "machine_learning", **view}, quote_via=quote)
+    return f"{base}/#/experiments/{experiment}/runs?{query}"
 
 
 def _listening(port: int) -> bool:
@@ -26,15 +46,20 @@ def serve(tracking: Tracking, port: int, browser: bool) -> None:
     if not remote and _listening(port):
         raise InputError(f"port {port} is in use; choose another with --port")
     try:
-        experiment = experiment_id(connect(tracking), tracking.experiment)
+        client = connect(tracking)
+        experiment = experiment_id(client, tracking.experiment)
+        client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{_VIEW}", json.dumps(_SCORES))
+        curves = client.get_experiment_by_name(f"{tracking.experiment} curves")
     except Exception as error:  # MLflow passes on the errors of whichever backend it uses
         raise InputError(without_password(f"cannot open MLflow at {address(tracking)}: {str(error)[:200]}")) from None
-    # Without the workflow type, MLflow opens on an empty page for tracing.
     base = without_password(address(tracking)).rstrip("/") if remote else f"http://127.0.0.1:{port}"
-    url = f"{base}/#/experiments/{experiment}/runs?workflowType=machine_learning"
+    url = _runs_page(base, experiment, {"viewStateShareKey": _VIEW})
 
     def announce() -> None:
         print(url, flush=True)
+        if curves:
+            print(_runs_page(base, curves.experiment_id, _CURRENT | {"compareRunsMode": "CHART"}), flush=True)
+            print("The first address has the scores, and the second the curves over shots.", file=sys.stderr)
         if browser:
             webbrowser.open(url)
 

@@ -8,9 +8,11 @@ from typing import Any
 
 from mmices.errors import DamagedFile, InputError
 from mmices.files import WORK, digest, read_record
+from mmices.models.family import family_of
+from mmices.prompts.settings import setting_of
 from mmices.reporting.stage import Drawing
 from mmices.reporting.target_results import Entry, TargetResults
-from mmices.results import GENERATIONS, figure_files, table_files
+from mmices.results import GENERATIONS, comparisons_file, figure_files, table_files
 from mmices.targets.catalogue import declared_targets
 from mmices.targets.declaration import Target
 from mmices.targets.published import follows_paper
@@ -28,6 +30,8 @@ def sources_of(target: Target) -> Path:
 
 
 def is_drawn(drawing: Drawing, sources: Path) -> bool:
+    if drawing.layout == "scores" and not comparisons_file(sources.stem).exists():
+        return False
     try:
         return sources.exists() and read_record(sources, dict).get("fingerprint") == drawing.fingerprint
     except DamagedFile:
@@ -37,7 +41,13 @@ def is_drawn(drawing: Drawing, sources: Path) -> bool:
 def results_of(paths: Paths, target: Target) -> TargetResults:
     file_of = paths.probe if target.layout == "probe" else paths.scores
     entries = [
-        Entry(row.label, list(map(file_of, row.cells)), row.panel, follows_paper(paths.config, row.label))
+        Entry(
+            row.label,
+            list(map(file_of, row.cells)),
+            row.panel,
+            follows_paper(paths.config, row.label),
+            tuple(cell.seed for cell in row.cells),
+        )
         for row in target.rows
     ]
     return TargetResults(target.name, target.title, entries, target.baseline)
@@ -77,7 +87,24 @@ def report_drawing(paths: Paths, finished: list[Target]) -> Drawing:
         raise InputError("report: nothing in this config is finished; try `snakemake quickstart report`")
     targets = [results_of(paths, target) for target in finished]
     scores = list(dict.fromkeys(file for target in targets for file in target.files))
-    return _drawing(paths, "report", {"targets": targets, "outdated": outdated}, _with_generations(scores))
+    return _drawing(
+        paths,
+        "report",
+        {"targets": targets, "outdated": outdated, "terms": _terms(paths, finished)},
+        _with_generations(scores),
+    )
+
+
+def _terms(paths: Paths, targets: list[Target]) -> dict[str, dict[str, str]]:
+    """By kind and name, what each method, setting and control of the targets is."""
+    config = paths.config
+    labels = [row.label for target in targets for row in target.rows]
+    models = {label.model: config.models[label.model] for label in labels}
+    return {
+        "Methods": {label.method: paths.method(label).about for label in labels},
+        "Settings": {label.setting: setting_of(label.setting, config.settings).about for label in labels},
+        "Controls": {name: about for name, options in models.items() if (about := family_of(options).about(options))},
+    }
 
 
 def _with_generations(scores: list[Path]) -> list[Path]:

@@ -17,6 +17,7 @@ from mmices.workflow.paths import Paths
 TEXT_TOKENS = 20  # of one demonstration
 _CHOICE_TOKENS = 3
 REFERENCE_MINUTES_PER_PROMPT = 0.1
+SERVED_MINUTES_PER_PROMPT = 0.005
 IMAGES_PER_SECOND = 200  # decoding on a job's processors is the limit, not the GPU
 TEXTS_PER_SECOND = 2000
 

@@ -1,7 +1,7 @@
 """From the names and files that a user asks for to the cells behind them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mmices.backends.backend import Backend, backend_for
@@ -47,17 +47,19 @@ def named_goals(paths: Paths, asked: Sequence[str]) -> Goals:
     config = paths.config
     names = [name for name in map(target_name, asked) if name]
     targets = find_targets(config, names)
-    for target in targets:
-        for file in map(Path, asked):
-            if file.parent in (TABLES, FIGURES) and file.stem == target.name and file not in files_of(target):
-                raise InputError(f"{file} is not made; {target.name} has {', '.join(map(str, files_of(target)))}")
+    figures = [replace(target, layout="curves") for target in targets if target.name in config.experiments]
+    for file in map(Path, asked):
+        made = [own for target in targets + figures if target.name == file.stem for own in files_of(target)]
+        if file.parent in (TABLES, FIGURES) and made and file not in made:
+            raise InputError(f"{file} is not made; {file.stem} has {', '.join(map(str, made))}")
+
     goals = Goals()
     if "verify" in names:
         goals.sampled["verify"] = _cells_to_verify(config, targets)
     if "adopt" in names:
         goals.sampled["adopt"] = _cells_to_sample(config, targets, "adopt")
         return goals  # drawing the targets now would compute the very answers that are to be kept
-    goals.targets = targets
+    goals.targets = targets + figures
     goals.cells = cells_of(target for target in targets if target.needs_scores)
     goals.probed = cells_of(target for target in targets if target.layout == "probe")
     goals.prompted = cells_of(target for target in targets if target.layout == "settings")

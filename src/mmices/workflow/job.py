@@ -4,6 +4,7 @@ import atexit
 import faulthandler
 import gc
 import inspect
+import os
 import signal
 import sys
 import threading
@@ -20,7 +21,8 @@ from mmices.errors import explain
 
 ERROR = "Error: "  # begins the last entry in the log of a job that failed
 
-_FINGERPRINTS = {"fingerprint", "batch", "weights", "code"}
+CLEAR_LINE = "\r\x1b[K"
+_NOT_NAMES = {"fingerprint", "batch", "weights", "code", "k", "shots", "shard"}
 _NAMING_NO_FILE = ("check_selection", "select", "check_metric", "score", "infer", "infer_locally")
 
 
@@ -35,9 +37,10 @@ def run(function: str, snakemake: Any, without: Sequence[str] = ()) -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     wildcards = dict(snakemake.wildcards.items())
-    about = " ".join(value for name, value in wildcards.items() if name not in _FINGERPRINTS)
+    about = subject_of(wildcards)
     with _logging_to(Path(snakemake.log[0])) as log, _unimportable(without):
-        sys.stderr.write(f"[{snakemake.rule}] {about}\n")  # in one piece, since jobs share the terminal
+        # On a node, standard error is SLURM's own log too.
+        print(f"[{snakemake.rule}] {about}", file=sys.stderr if "SLURM_STEP_ID" in os.environ else log, flush=True)
         try:
             with claimed_gpu() if snakemake.resources.get("gpu") else nullcontext():
                 _call(function, wildcards, snakemake)
@@ -50,6 +53,10 @@ def run(function: str, snakemake: Any, without: Sequence[str] = ()) -> None:
             if message and snakemake.rule in _NAMING_NO_FILE:
                 message = f"{wildcards.get('dataset', about)}: {message}"
             _fail(log, message or traceback.format_exc().rstrip())
+
+
+def subject_of(wildcards: dict[str, str]) -> str:
+    return " ".join(value for name, value in wildcards.items() if name not in _NOT_NAMES)
 
 
 def _call(function: str, wildcards: dict[str, str], snakemake: Any) -> None:
@@ -125,17 +132,28 @@ def _terminate(*_: object) -> None:
 
 
 class _Tee:
-    """Standard error, copied to the log."""
+    """Standard error goes to the log. Whole lines go to the terminal too, but not progress bars."""
 
     def __init__(self, terminal: TextIO, log: TextIO) -> None:
         self._terminal = terminal
         self._log = log
+        self._line = ""
 
     def write(self, text: str) -> int:
         with suppress(OSError, ValueError):  # a full disk, or a library that writes after the job's end
             self._log.write(text)
             self._log.flush()
-        return self._terminal.write(text)
+        if self._line.startswith("\r") and text.strip() and not text.startswith("\r"):  # a message in a bar's midst
+            self._line = ""
+        *lines, self._line = (self._line + text).split("\n")
+        self._line = "\r" if self._line.startswith("\r") else self._line
+        for line in lines:
+            if line and not line.startswith("\r"):  # in one piece, since jobs share the terminal
+                self._terminal.write(f"{CLEAR_LINE if self._terminal.isatty() else ''}{line}\n")
+        return len(text)
+
+    def isatty(self) -> bool:
+        return False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._terminal, name)

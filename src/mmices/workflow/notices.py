@@ -12,6 +12,7 @@ from mmices.results import PREDICTIONS
 from mmices.workflow.batches import grouped
 from mmices.workflow.estimates import inference_minutes
 from mmices.workflow.plan import Plan
+from mmices.workflow.progress import duration
 
 
 def outdated_answers(plan: Plan) -> Iterator[str]:
@@ -29,7 +30,7 @@ def outdated_answers(plan: Plan) -> Iterator[str]:
                 target = next((one.name for one in plan.goals.targets if cells[-1] in one.cells), "TARGET")
                 yield (
                     f"{name}: {change} Computing this run's {prompts:,} prompts again would take about "
-                    f"{_duration(60 * inference_minutes(plan.paths, cells))} on a GPU. `mmices adopt {target}`, with "
+                    f"{duration(60 * inference_minutes(plan.paths, cells))} on a GPU. `mmices adopt {target}`, with "
                     "this run's options, answers a sample anew and keeps the stored answers if it agrees."
                 )
 
@@ -49,12 +50,6 @@ def _change(model: Model) -> str | None:
         return None
     changes = " and ".join(identities[0].arithmetic.changes_since(fullest.identity.arithmetic))
     return (
-        f"{len(fullest.seconds):,} stored answers, which took {_duration(sum(fullest.seconds))}, "
+        f"{len(fullest.seconds):,} stored answers, which took {duration(sum(fullest.seconds))}, "
         f"will not be used, because {changes}."
     )
-
-
-def _duration(seconds: float) -> str:
-    if seconds >= 5400:
-        return f"{seconds / 3600:,.1f} hours"
-    return f"{seconds / 60:.0f} minutes" if seconds >= 90 else f"{max(seconds, 1):.0f} s"

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from math import ceil
 from typing import Any
 
+from mmices.backends.backend import backend_for
 from mmices.workflow import estimates
 from mmices.workflow.lookup import Lookup, NodeLookup, Wildcards
 
@@ -13,24 +14,29 @@ _STARTUP_MINUTES = 20  # loading weights from a busy file system
 _MARGIN = 3
 
 
-def _minutes(find: Lookup, rule: str, wildcards: Wildcards) -> float:
+def phases(find: Lookup, rule: str, wildcards: Wildcards) -> dict[str, float]:
+    """The minutes that a job would take on a GPU, by the unit of its work. Empty for a light job."""
     paths = find.plan.paths
-    if rule == "check_gpu":
-        return 0
     if rule == "extract_features":
-        return estimates.feature_minutes(find.source(wildcards).size, wildcards.modality)
+        unit = "image" if wildcards.modality == "image" else "text"
+        return {unit: estimates.feature_minutes(find.source(wildcards).size, wildcards.modality)}
     if rule == "extract_draft_features":
-        return estimates.feature_minutes(paths.source(find.view(wildcards)).size, "draft")
+        return {"text": estimates.feature_minutes(paths.source(find.view(wildcards)).size, "draft")}
     if rule == "encode_images":
-        return estimates.encoding_minutes(paths, find.batch(wildcards).cells)
+        return {"image": estimates.encoding_minutes(paths, find.batch(wildcards).cells)}
     if rule == "infer":
         batch = find.batch(wildcards)
-        minutes = estimates.inference_minutes(paths, batch.cells) / len(batch.shards)
-        return minutes if batch.images else minutes + estimates.encoding_minutes(paths, batch.cells)
+        answering = {"prompt": estimates.inference_minutes(paths, batch.cells) / len(batch.shards)}
+        return answering if batch.images else {"image": estimates.encoding_minutes(paths, batch.cells), **answering}
+    if rule == "infer_locally" and backend_for(paths.config.models[wildcards.model]).is_paid:
+        requests = sum(paths.source(cell.view).size.queries for cell in find.batch(wildcards).cells)
+        return {"prompt": requests * estimates.SERVED_MINUTES_PER_PROMPT}
     if rule == "probe_model":
         cells = [find.owner(wildcards)]
-        return estimates.inference_minutes(paths, cells) + estimates.encoding_minutes(paths, cells)
-    return estimates.sample_minutes(paths.config, "verify" if rule == "compare_engines" else "adopt")
+        return {"image": estimates.encoding_minutes(paths, cells), "prompt": estimates.inference_minutes(paths, cells)}
+    if rule in ("compare_engines", "adopt_answers"):
+        return {"prompt": estimates.sample_minutes(paths.config, "verify" if rule == "compare_engines" else "adopt")}
+    return {}
 
 
 def _memory_mb(find: Lookup, rule: str, wildcards: Wildcards) -> int:
@@ -51,7 +57,7 @@ def gpu_resources(find: Lookup | NodeLookup, rule: str) -> dict[str, Any]:
         return _memory_mb(find, rule, wildcards) * (attempt + 1) // 2
 
     def runtime(wildcards: Wildcards, attempt: int) -> int:
-        minutes = ceil(_STARTUP_MINUTES + _MARGIN * _minutes(find, rule, wildcards))
+        minutes = ceil(_STARTUP_MINUTES + _MARGIN * sum(phases(find, rule, wildcards).values()))
         return min(find.plan.config.slurm.max_minutes, attempt * minutes)
 
     def odd_type() -> str | None:

@@ -1,8 +1,6 @@
 """One run of Snakemake: its config and plan, and what is said at its start and end."""
 
-import logging
 import os
-import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -28,16 +26,13 @@ from mmices.workflow.notices import outdated_answers
 from mmices.workflow.paths import BATCHES
 from mmices.workflow.plan import Forced, Plan
 from mmices.workflow.preflight import cluster_problems, local_problems
+from mmices.workflow.progress import Progress
 from mmices.workflow.requests import make_plan
 from mmices.workflow.resources import granted_cpus
 from mmices.workflow.slurm import Watcher
+from mmices.workflow.terminal import LOGGER, hide_chatter, print_table
 
 _INFERENCE_RULES = {"encode_images", "infer", "infer_locally"}
-_CHATTER = re.compile(
-    r"Select jobs to execute|Execute \d+ jobs|RuleException:\nCalledProcessError"
-    r"|No SLURM account given|No account was given|Unable to guess SLURM account"  # SLURM then takes the user's default
-)
-_LOGGER = logging.getLogger("snakemake.logging")
 
 
 @contextmanager
@@ -58,6 +53,8 @@ class Session:
         self._workflow = workflow
         settings = workflow.config_settings
         self._files = [Path(os.path.relpath(file)) for file in settings.configfiles or ()]
+        if sys.argv.count("--configfile") > 1:  # Snakemake would keep only the last
+            sys.exit(f"{ERROR}name all the files after one --configfile")
         with _reporting_errors():
             self.config = load_config(self._files, dict(settings.config or {}))
             self.overview = overview(self.config)
@@ -66,11 +63,15 @@ class Session:
         self.gpu_threads = self.host.gpu_threads
         self.local_threads = self.host.local_threads
         self._watcher: Watcher | None = None
+        self._progress: Progress | None = None
         self._lock = FileLock(RESULTS / ".lock")
-        os.environ.setdefault("TQDM_MININTERVAL", "0.5" if sys.stderr.isatty() else "10")
-        for handler in _LOGGER.handlers:
-            if isinstance(handler, logging.StreamHandler) and not isinstance(handler, logging.FileHandler):
-                handler.addFilter(_is_worth_saying)
+        os.environ.setdefault("TQDM_MININTERVAL", "2")
+        hide_chatter(workflow.dryrun)
+
+    def _end(self) -> None:
+        self._lock.release()
+        if self._progress:
+            self._progress.stop()
 
     def target_names(self) -> list[str]:
         for name in self.config.experiments.keys() & {rule.name for rule in self._workflow.rules}:
@@ -96,7 +97,7 @@ class Session:
             )
             outdated = list(plan.outdated())
             for notice in outdated_answers(plan):
-                _LOGGER.warning(f"\nNote: {notice}\n")
+                LOGGER.warning(f"\nNote: {notice}\n")
         # To force a target by its name is to draw it again.
         outdated += [sources_of(target) for target in plan.goals.targets if again & {target.name, "all"}]
         outdated += [DRAWN / "report.json"] if "report" in again else []
@@ -132,9 +133,10 @@ class Session:
             self._lock.release()
             raise InputError(f"nothing was started, because:{listing([f'- {problem}' for problem in problems], 50)}")
         warm_jobs.start(self.config, jobs)
+        self._progress = Progress(self._workflow, self.find)
 
     def succeed(self) -> None:
-        self._lock.release()
+        self._end()
         if not self.asked:
             return
         # With --until or --omit-from, some of what was asked for is no part of the run.
@@ -146,11 +148,10 @@ class Session:
         if "all" in self.asked and targets:
             print("The tables are in results/tables and the figures in results/figures.", file=sys.stderr)
         for target in targets if "all" not in self.asked else ():
-            files = files_of(target)
             if not target.is_figure:
-                table = files[1].read_text(encoding="utf-8")
-                print("\n" + table.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
-            print(f"See {', '.join(map(str, files))}", file=sys.stderr)
+                print_table(target.name)
+        for target in targets if "all" not in self.asked else ():
+            print(f"See {', '.join(map(str, files_of(target)))}", file=sys.stderr)
         if REPORT in reached:
             print(f"See {REPORT}", file=sys.stderr)
         if any(target.needs_scores for target in targets):
@@ -171,22 +172,15 @@ class Session:
 
     def fail(self) -> None:
         """Ends the run with the causes, on the terminal and in Snakemake's own log."""
-        self._lock.release()
+        self._end()
         logs = sorted(Path(job.log[0]) for job in self._workflow.scheduler.failed if job.log)
         said = self._watcher.said if self._watcher else {}
         causes = {cause_in(log): log for log in reversed(logs)}
-        _LOGGER.info("\nFinished work is kept; run the same command to go on.")
+        LOGGER.info("\nFinished work is kept; run the same command to go on.")
         for cause, log in causes.items():
             lines = [cause if has_started(log) or log not in said else None, said.get(log)]
-            _LOGGER.error(f"\nFrom {log}:\n{ERROR}" + "\n".join(filter(None, lines)))
+            LOGGER.error(f"\nFrom {log}:\n{ERROR}" + "\n".join(filter(None, lines)))
         sys.exit(1)
-
-
-def _is_worth_saying(record: logging.LogRecord) -> bool:
-    """Four lines for each of a thousand small jobs would bury the rest, as would a failed one's command line."""
-    if str(getattr(record, "event", "")) == "job_finished":
-        return False
-    return not _CHATTER.match(record.getMessage())
 
 
 class NodeSession:

@@ -8,7 +8,9 @@ import os
 import runpy
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,8 @@ from mmices.config.schema import Config
 from mmices.devices import LOCAL_GPUS
 
 _LOADING_A_MODEL = ("check_model", "write_batch", "sample_prompts", "sample_for_probe")
+# Starting a fork polls all the others. Of two threads that read one exit status, the second would get 255.
+_POLLING = threading.Lock()
 
 
 def start(config: Config, jobs: Sequence[Any]) -> None:
@@ -41,8 +45,11 @@ def start(config: Config, jobs: Sequence[Any]) -> None:
             afresh(script, file, edit)
             return
         process = multiprocessing.get_context("forkserver").Process(target=_run, args=(file, script.threads))
-        process.start()
-        process.join()
+        with _POLLING:
+            process.start()
+        wait([process.sentinel])
+        with _POLLING:
+            process.join()
         if process.exitcode:
             raise subprocess.CalledProcessError(process.exitcode, file)
 

@@ -29,4 +29,14 @@ class BaselineOptions(ModelOptions):
     rule: Annotated[str, AfterValidator(lambda name: require_known(name, RULES))]
 
 
-FAMILY = Family(name="baseline", options=BaselineOptions, backends={"baseline": "rule"}, needs_demonstrations=True)
+_ABOUT = {
+    "majority-vote": "No model: it gives the commonest answer among the demonstrations, and never sees the query.",
+    "copy-last": "No model: it gives the last demonstration's answer, and never sees the query.",
+}
+FAMILY = Family(
+    about=lambda options: _ABOUT.get(options.rule, ""),
+    name="baseline",
+    options=BaselineOptions,
+    backends={"baseline": "rule"},
+    needs_demonstrations=True,
+)
