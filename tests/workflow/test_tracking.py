@@ -50,6 +50,15 @@ def test_runs_are_logged_once_and_can_be_rebuilt(grid):
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "(10,)\n"
 
 
+def test_a_curve_begins_at_zero_shots(grid):
+    grid.experiment["shots"] = [0, 2]
+    grid.run(tracking=True)
+    client, curves = runs("mmices curves")
+    assert [[point.step for point in client.get_metric_history(one.info.run_id, "score")] for one in curves] == [
+        [0, 2]
+    ] * 2
+
+
 def test_eight_processes_on_an_empty_store_give_one_experiment_and_eight_runs(grid):
     grid.run()
     code = (

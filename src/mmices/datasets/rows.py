@@ -77,7 +77,9 @@ class RowReader:
     def read(self, location: Path, needs_answers: bool) -> list[Example]:
         records = self._records(location, needs_answers)
         if needs_answers and location.is_dir() and not any(self._renamed(row).has(self._answers) for row in records):
-            raise InputError(f"{location} gives no answers; it needs a folder for each class, or a metadata.csv")
+            raise InputError(
+                f"{location} gives no answers; it needs a folder for each class, or a metadata.csv with them"
+            )
         return self.examples(records, Path() if location.is_dir() else self._dataset.images, needs_answers)
 
     def examples(self, records: list[Record], folder: Path, needs_answers: bool) -> list[Example]:

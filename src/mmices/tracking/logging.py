@@ -44,7 +44,7 @@ def log_results(tracking: Tracking, targets: list[TargetResults], earlier: Logge
 def _curves(target: TargetResults) -> list[list[Entry]]:
     lines: dict[object, list[Entry]] = {}
     for entry in target.entries:
-        lines.setdefault((entry.panel, replace(entry.label, shots=0)), []).append(entry)
+        lines.setdefault((entry.panel, replace(entry.label, shots=0, zero_shot_demonstrations=None)), []).append(entry)
     return [line for line in lines.values() if len(line) > 1]
 
 
