@@ -8,7 +8,7 @@ from tests.needs import program
 
 
 def compile_tables(files, engine="pdflatex", preamble=""):
-    """Fails on an error, a lost character, or a table that is wider than the page."""
+    """Fails on an error, a lost character, or a table that is larger than the page."""
     inputs = "".join(rf"\input{{{file.name}}}\clearpage" for file in files)
     opening = r"\documentclass{article}\usepackage{booktabs,graphicx}" + preamble
     Path("tables.tex").write_text(rf"{opening}\begin{{document}}{inputs}\end{{document}}")
@@ -17,5 +17,6 @@ def compile_tables(files, engine="pdflatex", preamble=""):
     log = Path("tables.log").read_text(errors="replace")
     assert done.returncode == 0, log[-2000:]
     assert "Missing character" not in log
+    assert "Float too large" not in log
     too_wide = [float(width) for width in re.findall(r"Overfull \\hbox \(([\d.]+)pt", log)]
     assert max(too_wide, default=0) < 40, log[-3000:]

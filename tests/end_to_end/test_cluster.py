@@ -95,7 +95,7 @@ def test_a_job_that_is_refused_later_ends_the_run_with_slurms_words(project):
     project.config["slurm"] = {"partition": "main"}
     try:
         with running(project) as run:
-            wait_for(lambda: "[mark_folders]" in said())
+            wait_for(Path("logs").exists)  # the first job, which follows the checks
             output("scontrol", "update", "PartitionName=main", "State=DRAIN")
             wait_for(lambda: "Required partition not available" in said(), 300)
             assert run.wait(300) == 1
@@ -116,11 +116,19 @@ def test_a_node_whose_torch_cannot_use_its_gpu_fails_before_any_other_job(projec
     )
 
 
+def is_job(process):
+    """A script, or a fork of the warm process."""
+    command = "".join(process.cmdline())
+    return ".snakemake/scripts" in command or (
+        "forkserver" in command and process.parent().cmdline() == process.cmdline()
+    )
+
+
 def local_jobs(run):
     """The processors that each script below Snakemake may use."""
     with suppress(psutil.Error):
         pythons = [one for one in psutil.Process(run.pid).children(recursive=True) if one.name().startswith("python")]
-        return [one.cpu_affinity() for one in pythons if ".snakemake/scripts" in "".join(one.cmdline())]
+        return [one.cpu_affinity() for one in pythons if is_job(one)]
     return []
 
 

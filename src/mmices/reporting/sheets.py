@@ -22,12 +22,16 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
+    "\u00ad": r"\-",
     "±": r"$\pm$",
     '"': r"\texttt{\char34}",
     "`": r"\textasciigrave{}",
     "‡": r"$^\ddagger$",
 }
 
+# Each shrinks a table only if it is too large for the page.
+_FIT_WIDTH = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
+_FIT_HEIGHT = r"\resizebox*{!}{\ifdim\totalheight>.8\textheight.8\textheight\else\totalheight\fi}"
 _OGONEK = "\u0328"  # which pdfLaTeX's default encoding lacks
 _MARKS = {"*": "*", "‡": r"\ddagger"}
 
@@ -102,7 +106,9 @@ def latex(sheet: Sheet, name: str) -> str:
     """With the label tab:NAME. A comment says what it needs of the document."""
 
     def box(one: Box) -> str:
-        text = rf"\textbf{{{latex_text(one.text)}}}" if one.bold else latex_text(one.text)
+        # In the narrow columns beside pictures, a very long word gets soft hyphens.
+        text = latex_text(re.sub(r"(\S{10})(?=\S{4})", "\\1\u00ad", one.text) if has_pictures else one.text)
+        text = rf"\textbf{{{text}}}" if one.bold else text
         if one.picture:
             text = rf"\includegraphics[width=\linewidth,height=1.8cm,keepaspectratio]{{{one.picture}}}\newline " + text
         # Marks hang outside their column, so that the digits stay aligned.
@@ -119,8 +125,7 @@ def latex(sheet: Sheet, name: str) -> str:
     body = "\\midrule\n".join("".join(line(map(box, row)) for row in block) for block in sheet.blocks)
     header = line(map(latex_text, sheet.header))
     tabular = f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n{header}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}"
-    if not has_pictures:  # shrunk only if it is wider than the line
-        tabular = f"\\resizebox{{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}}{{!}}{{%\n{tabular}}}"
+    tabular = f"{_FIT_HEIGHT}{{{_FIT_WIDTH}{{%\n{tabular}}}}}"
 
     caption = latex_text(" ".join([f"{sheet.title}.", *sheet.notes]))
     needs = "% Needs \\usepackage{booktabs,graphicx}."
