@@ -137,7 +137,7 @@ def test_slurm_with_a_cancelled_job_gives_the_tables_of_a_local_run(local, empty
         logs = [file.read_text() for file in (folder / ".snakemake/slurm_logs").rglob("*.log")]
         assert max(text.count("[infer] ") for text in logs) == 1  # the script starts once per job, not once per task
         assert "a100:1" in output("scontrol", "show", "job", retry[0])
-        assert not processes_in(folder)
+        wait_for(lambda: not processes_in(folder), 20)  # the warm process ends a moment after the run
         assert len(tables(folder)) == 8
         assert tables(folder).items() <= tables(local).items()
         # Random weights mostly score zero, so equal tables alone would prove little.
