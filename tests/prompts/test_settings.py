@@ -94,7 +94,7 @@ def test_order_is_held_equal_on_request_and_dropping_spares_the_nearest(project)
     assert 0 < kept < 6
     assert shown["short", None]["demo_ids"] == last[-kept:]
     assert shown["short", "nearest-first"]["demo_ids"] == first[:kept]
-    assert "demonstrations were dropped" in Path("results/tables/try.md").read_text()
+    assert "Demonstrations dropped from prompts" in Path("results/tables/try.md").read_text()
 
 
 @pytest.mark.parametrize(

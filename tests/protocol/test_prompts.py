@@ -114,9 +114,7 @@ def test_zero_shots_are_none_but_for_the_flamingos_and_a_control_has_no_score(pr
     }
     [scores] = Path("results/scores").glob("chat*0-shot*")
     assert read_samples(scores)["12-0"].text == f"u:<image>What color is the circle?{BRIEF}{END}a:"
-    assert (
-        "At 0 shots, tiny saw 2 random demonstrations without their images" in Path("results/tables/try.md").read_text()
-    )
+    assert "At 0 shots, tiny saw 2 random demonstrations without images" in Path("results/tables/try.md").read_text()
     project.experiment.update(models=["majority-vote"], shots=[0])
     with pytest.raises(InputError, match="a control has no 0-shot score"):
         project.run()
