@@ -24,7 +24,6 @@ _SCORES = _CURRENT | {
         *(f"metrics.`{name}`" for name in ("score", "shots")),
         *(f"params.`{name}`" for name in ("model", "dataset", "method", "setting")),
     ],
-    "columnWidths": {"attributes.`Run Name`": 380},
 }
 
 
