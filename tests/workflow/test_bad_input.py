@@ -68,5 +68,5 @@ def test_stops_before_any_gpu_job(project, monkeypatch, fault):
     with pytest.raises(InputError, match=message):
         project.run()
     assert not set(project.ran) & GPU_RULES
-    assert len(finished) == 5
+    assert len(finished) == 6
     assert all(file.read_bytes() == content for file, content in finished.items())

@@ -81,7 +81,7 @@ def test_deleted_generations_are_named_and_made_again(done):
     shutil.rmtree("results/generations")
     with pytest.raises(InputError, match=r"results/generations/.* has been deleted\. Run its target again"):
         done.predictions()
-    assert done.run() == {"check_metric", "score", "draw_table"}
+    assert done.run() == {"check_metric", "score", "draw_table", "draw_figure"}
     assert done.predictions() == before
 
 

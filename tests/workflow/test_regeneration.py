@@ -33,19 +33,19 @@ def test_nothing_changed_and_a_deleted_table(done):
     shutil.rmtree("results/tables")
     shutil.rmtree("results/work")
     shutil.rmtree("results/cache")
-    assert done.run() == {"draw_table"}
+    assert done.run() == {"draw_table", "draw_figure"}
     assert table() == before
 
 
 def test_another_table_of_the_same_cells(done):
     done.config["experiments"]["part"] = done.experiment | {"methods": ["rices"]}
-    assert done.run("part") == {"draw_table"}
+    assert done.run("part") == {"draw_table", "draw_figure"}
 
 
 def test_a_table_follows_its_config_there_and_back(done):
     before = table()
     done.experiment["methods"] = ["rices"]
-    assert done.run() == {"draw_table"}
+    assert done.run() == {"draw_table", "draw_figure"}
     assert len(table()) == 1
     done.experiment["methods"] = ["random", "rices", "mmices"]
     done.run()
@@ -74,7 +74,7 @@ def test_another_k(done):
 
 def test_another_metric_only_rescores(done):
     done.config["datasets"]["mine"]["metric"] = "exact"
-    assert done.run() == {"check_metric", "score", "draw_table"}
+    assert done.run() == {"check_metric", "score", "draw_table", "draw_figure"}
 
 
 def test_a_changed_question_image_or_answer(done):

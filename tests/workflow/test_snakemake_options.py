@@ -116,7 +116,7 @@ def test_any_file_is_a_target(fresh, capsys, pattern, last):
     ("file", "message"),
     [
         ("results/tables/tyr.csv", "did you mean 'try'"),
-        ("results/figures/try.png", "try has results/tables/try.csv"),
+        ("results/figures/try.svg", "try has results/tables/try.csv"),
         (f"results/scores/x.{'0' * 16}.parquet", "not a file that this config makes"),
     ],
 )
@@ -127,10 +127,10 @@ def test_a_file_that_is_not_made(fresh, file, message):
 
 def test_forcing_a_rule_runs_it_and_what_follows(either):
     ran = either.run(options=["-R", "score"])
-    assert ran == {"score", "draw_table"} if either.is_done else ran >= set(PIPELINE)
+    assert ran == {"score", "draw_table", "draw_figure"} if either.is_done else ran >= set(PIPELINE)
     assert either.computed_by(options=["-R", "select"]) == 0
-    assert set(either.ran) == set(PIPELINE[2:])
-    assert either.run(options=["-f"]) == {"draw_table"}
+    assert set(either.ran) == {*PIPELINE[2:], "draw_figure"}
+    assert either.run(options=["-f"]) == {"draw_table", "draw_figure"}
 
 
 def test_forcing_a_check_hides_no_other_work(done):
