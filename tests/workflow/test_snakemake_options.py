@@ -116,7 +116,7 @@ def test_any_file_is_a_target(fresh, capsys, pattern, last):
     ("file", "message"),
     [
         ("results/tables/tyr.csv", "did you mean 'try'"),
-        ("results/figures/try.svg", "try has results/tables/try.csv"),
+        ("results/tables/figure2.csv", "figure2 has results/figures/figure2.pdf"),
         (f"results/scores/x.{'0' * 16}.parquet", "not a file that this config makes"),
     ],
 )
