@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from mmices.reporting.entries import Result, read_results
-from mmices.reporting.names import metric_label, series_names, subset_notes, written
+from mmices.reporting.entries import Result, names_of, read_results
+from mmices.reporting.names import metric_label, subset_notes, written
 from mmices.reporting.statistics import FEWEST_IMAGES
 from mmices.reporting.style import footnote, save, styles
 from mmices.reporting.target_results import TargetResults
@@ -55,10 +55,6 @@ def _series(results: Sequence[Result], names: dict[Result, str]) -> _Series:
     return series
 
 
-def _named(results: Sequence[Result]) -> dict[Result, str]:
-    return dict(zip(results, series_names([result.label for result in results]), strict=True))
-
-
 def scores_figure(results: Sequence[Result], intervals: bool) -> Figure:
     """A panel per model and dataset. Bars are 95% intervals, or else the seeds' deviation."""
     panels: dict[_Panel, list[Result]] = {}
@@ -73,13 +69,13 @@ def scores_figure(results: Sequence[Result], intervals: bool) -> Figure:
     figure = Figure(figsize=(width, 2.2 * rows + 0.6), layout="constrained")
 
     shots = sorted({result.label.shots for result in results})
-    names = _named(results)
+    names = names_of(results)
     first_axes: dict[str, Any] = {}  # of each dataset, whose panels share a scale
     handles: dict[str, Any] = {}
     for number, ((model, dataset, part), shown) in enumerate(panels.items()):
         axes = figure.add_subplot(rows, columns, number + 1, sharey=first_axes.get(dataset))
         first_axes.setdefault(dataset, axes)
-        names = _named(shown) if has_own_legends else names
+        names = names_of(shown) if has_own_legends else names
         looks = styles(list(names.values()))
         if len(shots) > 1:
             _draw_curves(axes, _series(shown, names), looks, shots, intervals)

@@ -1,5 +1,6 @@
 """The numbers that a target shows, read from the score files of their cells."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from operator import eq
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from mmices.errors import InputError
 from mmices.metrics.metrics import Metric, metric_named
+from mmices.reporting.names import series_names
 from mmices.reporting.statistics import Bootstrap, Floats, Interval
 from mmices.reporting.target_results import Entry
 from mmices.results import PART, STATISTICS, read_result
@@ -155,3 +157,8 @@ def baselines(results: list[Result], method: str | None) -> list[Result | None]:
         other if other and result.metric and other.entry.files != result.entry.files else None
         for result, other in zip(results, found, strict=True)
     ]
+
+
+def names_of(results: Sequence[Result]) -> dict[Result, str]:
+    """Each one's row or curve, named by what differs among them."""
+    return dict(zip(results, series_names([result.label for result in results]), strict=True))

@@ -1,8 +1,8 @@
 """The notes under a table of scores."""
 
 from mmices.prompts.settings import SETTINGS
-from mmices.reporting.entries import Result, order_of, precisions
-from mmices.reporting.names import counted, listed, metric_label, series_names, subset_notes, written
+from mmices.reporting.entries import Result, names_of, order_of, precisions
+from mmices.reporting.names import counted, listed, metric_label, subset_notes, written
 
 
 def _by_dataset(results: list[Result]) -> dict[str, Result]:
@@ -110,13 +110,7 @@ def _repeated_images(results: list[Result]) -> str | None:
         shown = [
             one for one in shown if one.label.demonstrations == most and one.label.setting == shown[0].label.setting
         ]
-        images = dict(
-            zip(
-                series_names([one.label for one in shown]),
-                (one.average("distinct_images") for one in shown),
-                strict=True,
-            )
-        )
+        images = {name: one.average("distinct_images") for one, name in names_of(shown).items()}
         if min(images.values(), default=most) < 0.9 * most:
             counts = ", ".join(f"{count:.1f} for {name}" for name, count in images.items())
             lines.append(f"{dataset}: {most} demonstrations cover this many distinct images: {counts}.")

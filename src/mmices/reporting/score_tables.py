@@ -8,8 +8,8 @@ from typing import Any
 
 from mmices.files import write_text
 from mmices.reporting.comparisons import LEVEL, Comparisons
-from mmices.reporting.entries import Measure, Result, baselines, order_of, read_results
-from mmices.reporting.names import counted, listed, metric_label, series_names, subset_notes, written
+from mmices.reporting.entries import Measure, Result, baselines, names_of, order_of, read_results
+from mmices.reporting.names import counted, listed, metric_label, subset_notes, written
 from mmices.reporting.notes import caveats, describe
 from mmices.reporting.sheets import Box, Sheet, comma_separated, write_sheet
 from mmices.reporting.statistics import FEWEST_IMAGES, Interval
@@ -29,7 +29,7 @@ def _pivot(
     """A block per model and dataset, a row per method, a column per shot count. `part` follows the dataset's name."""
     shots = sorted({result.label.shots for result in results})
     blocks: dict[tuple[str, str], dict[str, dict[int, Box]]] = {}
-    for result, series in zip(results, series_names([result.label for result in results]), strict=True):
+    for result, series in names_of(results).items():
         dataset = ", ".join(filter(None, [written(result.label.view.dataset), part]))
         block = blocks.setdefault((written(result.label.model), dataset), {})
         block.setdefault(series, {})[result.label.shots] = box(result)
@@ -72,7 +72,7 @@ class ScoreTable:
         self.target = target
         self.results = read_results(target.entries)
         self._baselines = dict(zip(self.results, baselines(self.results, target.baseline), strict=True))
-        self.names = dict(zip(self.results, series_names([result.label for result in self.results]), strict=True))
+        self.names = names_of(self.results)
         self.comparisons = Comparisons(self.results, self.names)
         self._differences = {one: self.comparisons.of(one, other) for one, other in self._baselines.items() if other}
         self.title = target.title

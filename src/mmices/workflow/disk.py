@@ -105,9 +105,8 @@ def results_need(plan: Plan) -> Need:
         size = paths.source(cell.view).size
         rows = {"image": size.images, "text": size.support + size.queries, "draft": size.queries}
         modality = plan.modality_of(file)
-        total += (
-            rows.get(modality, rows["text"]) * _feature_width(plan, cell, modality) * 4 * 2
-        )  # in the cache and in the matrix
+        matrix = rows.get(modality, rows["text"]) * _feature_width(plan, cell, modality) * 4
+        total += 2 * matrix  # the cache holds as much again
     return Need("results and retrieval features", RESULTS, total, "work in another folder")
 
 

@@ -180,9 +180,8 @@ class Plan:
     @cached_property
     def tracked(self) -> dict[str, list[TargetResults]]:
         """Per model, its part of each target: an empty one if the target showed the model when it was last logged."""
-        by_name = {
-            target.name: target for target in self.goals.targets if target.needs_scores
-        }  # a table, or its figure
+        # An experiment is among the targets twice: as its table and as its figure.
+        by_name = {target.name: target for target in self.goals.targets if target.needs_scores}
         targets = [results_of(self.paths, target) for target in by_name.values()]
         shown = [entry.label.model for target in targets for entry in target.entries]
         tracked = {}

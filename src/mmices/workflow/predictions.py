@@ -18,15 +18,8 @@ def read_predictions(scores: Path) -> Iterator[dict[str, Any]]:
     """Needs the two files of a cell and nothing else: no config, data or weights."""
     table, facts = read_result(scores)
     generations = read_result(scores.parent.parent / GENERATIONS.name / facts["generations"])[0]
-    wanted = [
-        "demo_ids",
-        "generation",
-        "truncated",
-        "dropped",
-        "refused",
-        "question",
-        "answers",
-    ]  # as far as its format has them
+    # As far as its format and its task have them.
+    wanted = ["demo_ids", "generation", "truncated", "dropped", "refused", "question", "answers"]
     wanted += ["images", "choices", "log_probabilities"]
     generations = generations.select([name for name in wanted if name in generations.column_names])
     cell = dict(facts["cell"])

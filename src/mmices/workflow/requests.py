@@ -60,8 +60,7 @@ def _add_cell(goals: Goals, cell: Cell, file: Path) -> None:
     if file.parent in (SCORES, GENERATIONS):
         goals.cells.append(cell)
     elif file.parts[2] in ("drafts", "draft-features"):
-        goals.prompted.append(
-            replace(cell, draft_shots=cell.shots, draft_method=cell.method)
-        )  # any that waits for them
+        waiting_for_them = replace(cell, draft_shots=cell.shots, draft_method=cell.method)
+        goals.prompted.append(waiting_for_them)
     else:
         goals.prompted.append(cell)
