@@ -27,7 +27,8 @@ def text_encoder(weights: Weights) -> Any:
     from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()
-    model = SentenceTransformer(str(weights.path), device="cpu", model_kwargs={"dtype": torch.float32})
+    options = {"dtype": torch.float32, "use_kernels": False}
+    model = SentenceTransformer(str(weights.path), device="cpu", model_kwargs=options)
     return ready(model.float(), best_device())
 
 

@@ -20,23 +20,25 @@ def read_vectors(file: Path, examples: Examples) -> NDArray[np.float32]:
     try:
         table = pq.read_table(file)
         table = table.rename_columns(list(map(column_name, table.column_names)))
-        for name in {"id", "vector"} - set(table.column_names):
-            raise InputError(f"{file}: no column named '{name}'; it needs id and vector")
+        if missing := {"id", "vector"} - set(table.column_names):
+            raise InputError(f"{file}: no column named '{min(missing)}'; it needs id and vector")
         ids = pc.utf8_trim_whitespace(table["id"].cast(pa.string())).to_pylist()
         lengths = pc.fill_null(pc.list_value_length(table["vector"]), 0).to_numpy()
         values = pc.list_flatten(table["vector"]).cast(pa.float32(), safe=False).to_numpy()
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{file}: expected ids, and lists of numbers as vectors ({str(error)[:120]})") from None
-    for row in np.flatnonzero(lengths != lengths[:1])[:1]:
+    if (differs := lengths != lengths[:1]).any():
+        row = differs.argmax()
         raise InputError(
             f"{file}, row {row + 1}: its vector has {lengths[row]} numbers, and the first has {lengths[0]}"
         )
 
-    rows = _rows(file, examples, ids, table["side"].to_pylist() if "side" in table.column_names else [None] * len(ids))
+    sides = table["side"].to_pylist() if "side" in table.column_names else [None] * len(ids)
+    rows = _rows(file, examples, ids, sides)
     vectors = values.reshape(len(ids), -1)[rows]
     norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-    for place in np.flatnonzero(~np.isfinite(norms) | (norms == 0))[:1]:
-        raise InputError(f"{file}, row {rows[place] + 1}: a vector must be finite and not all zero")
+    if (is_void := ~np.isfinite(norms) | (norms == 0)).any():
+        raise InputError(f"{file}, row {rows[is_void.argmax()] + 1}: a vector must be finite and not all zero")
     return vectors / norms
 
 

@@ -62,7 +62,8 @@ def _tokenizer(folder: Path) -> tuple[Any, int | None, int]:
     else:
         from sentence_transformers import SentenceTransformer
 
-        tokenizer = SentenceTransformer(str(folder), device="cpu").tokenizer.backend_tokenizer
+        model = SentenceTransformer(str(folder), device="cpu", model_kwargs={"use_kernels": False})
+        tokenizer = model.tokenizer.backend_tokenizer
     tokenizer.no_truncation()
     tokenizer.no_padding()
     unknown = settings.get("unk_token") or "<unk>"

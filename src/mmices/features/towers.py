@@ -45,14 +45,14 @@ def _of_transformers(weights: Weights) -> Towers:
     try:
         processor = transformers.AutoImageProcessor.from_pretrained(weights.path, **options)
         model, report = transformers.AutoModel.from_pretrained(
-            weights.path, dtype=torch.float32, output_loading_info=True, **options
+            weights.path, dtype=torch.float32, output_loading_info=True, use_kernels=False, **options
         )
     except (OSError, ValueError) as error:
         raise InputError(f"{weights.location} is no image encoder: {str(error).splitlines()[0]}") from None
     # A classifier's checkpoint has no pooler, and transformers would give it a random one.
     lacks_pooler = any(name.startswith("pooler.") for name in report["missing_keys"])
-    for name in sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
-        raise InputError(f"{weights.location} lacks the tensor {name}")
+    if missing := [name for name in report["missing_keys"] if not name.startswith("pooler.")]:
+        raise InputError(f"{weights.location} lacks the tensor {min(missing)}")
     device = best_device()
     ready(model, device)
 

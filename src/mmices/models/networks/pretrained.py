@@ -32,6 +32,7 @@ def load_pretrained(owner: "Model", dtype: torch.dtype | None) -> Any:
             ignore_mismatched_sizes=True,
             weights_only=True,
             trust_remote_code=False,
+            use_kernels=False,  # or transformers would download code, chosen for the CPU that the weights pass through
         )
     except (OSError, ValueError, SafetensorError) as error:
         raise InputError(f"{folder}: {str(error).splitlines()[0]}") from None
