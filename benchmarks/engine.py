@@ -13,7 +13,8 @@ from benchmarks.measuring import figure, ratio, scaled, seconds
 from mmices.backends.engines.fast import FastEngine
 from mmices.engine.decoder import Decoder
 from mmices.engine.planner import batches
-from mmices.engine.run import Batch, in_order, token_budget
+from mmices.engine.run import Batch, token_budget
+from mmices.grouping import in_order
 from mmices.hardware import best_device, device_name, ready
 from mmices.models.model import Model
 from mmices.prompts.prompt import Prompt, Request

@@ -18,7 +18,7 @@ from benchmarks.engine import ON_GPU, WholeLastLayer, dense_rate, depth_cut, lin
 from benchmarks.measuring import figure, seconds
 from mmices.engine.kernels import can_join
 from mmices.engine.planner import depth_first
-from mmices.engine.run import in_order
+from mmices.grouping import in_order
 from mmices.hardware import best_device, device_name
 from mmices.inference.answering import Answering, Block
 from mmices.prompts.prompt import Prompt, Request

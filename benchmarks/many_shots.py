@@ -13,8 +13,9 @@ from mmices.engine import attention
 from mmices.engine.attention import Geometry
 from mmices.engine.decoder import Decoder
 from mmices.engine.planner import depth_first
-from mmices.engine.run import generate, in_order
+from mmices.engine.run import generate
 from mmices.engine.sequence import Decoding, Tokens
+from mmices.grouping import in_order
 from mmices.hardware import ready
 
 EXAMPLE_TOKENS = 280

@@ -10,7 +10,7 @@ from benchmarks.engine import ON_GPU, WholeLastLayer, depth_cut, prefill_share
 from benchmarks.measuring import ratio, scaled, seconds
 from mmices.backends.backend import backend_for
 from mmices.backends.engines.transformers import TransformersEngine
-from mmices.engine.run import in_order
+from mmices.grouping import in_order
 from tests.goldens import model_of
 from tests.real_sizes import write_qwen2_5_vl
 

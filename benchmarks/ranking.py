@@ -15,8 +15,8 @@ from benchmarks.measuring import figure, ratio, seconds
 from mmices.backends.engines.fast import FastEngine
 from mmices.backends.engines.transformers import TransformersEngine
 from mmices.config.loading import load_config
-from mmices.engine.run import in_order
 from mmices.engine.sequence import Tokens
+from mmices.grouping import in_order
 from mmices.models.model import Model
 from mmices.prompts.prompt import Protocol
 

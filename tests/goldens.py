@@ -10,7 +10,8 @@ import torch
 
 from mmices.backends.backend import backend_for
 from mmices.backends.engines.fast import FastEngine
-from mmices.engine.run import Batch, generate, in_order
+from mmices.engine.run import Batch, generate
+from mmices.grouping import in_order
 from mmices.models.family import families
 from mmices.models.model import Model
 from mmices.picture import identify

@@ -25,6 +25,9 @@ IMAGE_CACHE_GIGABYTES = "MMICES_IMAGE_CACHE_GIGABYTES"  # how jobs are told the 
 FIGURES = RESULTS / "figures"
 TABLES = RESULTS / "tables"
 REPORT = RESULTS / "report.html"
+# These follow a table's name in the names of its further files.
+COMPARISONS = ".comparisons"
+VS_PAPER = ".vs-paper"
 
 # These begin the names of columns in a score file: one for each further or corpus metric, and each of a breakdown.
 STATISTICS = "statistics:"
@@ -41,7 +44,7 @@ def plain_table_file(name: str) -> Path:
 
 
 def comparisons_file(name: str) -> Path:
-    return TABLES / f"{name}.comparisons.csv"
+    return TABLES / f"{name}{COMPARISONS}.csv"
 
 
 def figure_files(name: str) -> list[Path]:

@@ -14,9 +14,9 @@ import torch
 
 from mmices.backends.backend import backend_for
 from mmices.backends.engines.engine import Engine
-from mmices.engine.run import in_order
 from mmices.engine.sequence import Generation
 from mmices.files import read_record, write_text
+from mmices.grouping import in_order
 from mmices.inference.sampling import read_sample
 from mmices.metrics.scoring import Scoring
 from mmices.models.model import Model

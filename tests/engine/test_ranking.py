@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from mmices.engine.run import in_order
 from mmices.errors import InputError
+from mmices.grouping import in_order
 from mmices.prompts.prompt import Protocol
 from tests.chat_models import ON_FAST_ENGINE, write_parrot
 from tests.goldens import CASES, NAMES, model_of, prompt, reference_engine, runner_of, spec

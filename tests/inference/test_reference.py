@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from mmices import verification
-from mmices.engine.run import in_order
 from mmices.errors import InputError
+from mmices.grouping import in_order
 from mmices.models.networks import open_flamingo
 from tests.goldens import CASES, INTERVALS, NAMES, expected, model_of, prompt, reference_engine, requests, spec
 

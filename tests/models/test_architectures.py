@@ -11,7 +11,7 @@ from PIL import Image
 from mmices.backends.backend import backend_for
 from mmices.config.loading import load_config
 from mmices.engine import lockstep, run
-from mmices.engine.run import in_order
+from mmices.grouping import in_order
 from mmices.picture import identify
 from mmices.prompts.prompt import Prompt, PromptExample, Protocol
 from tests.architectures import ON_FAST_ENGINE, ON_GENERAL_ENGINE

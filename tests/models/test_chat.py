@@ -3,7 +3,7 @@
 import pytest
 import transformers
 
-from mmices.engine.run import in_order
+from mmices.grouping import in_order
 from mmices.inference.answering import Answering, Block
 from mmices.prompts.prompt import Request
 from tests.goldens import CASES, model_of, picture, prompt, reference_engine, runner_of

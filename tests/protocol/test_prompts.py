@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 
 from mmices.config.loading import load_config
-from mmices.engine.run import in_order
 from mmices.errors import InputError
+from mmices.grouping import in_order
 from mmices.inference.prompt_file import generate_file
 from mmices.prompts.prompt import Prompt, PromptExample, Protocol, Request
 from mmices.reporting.samples import read_samples

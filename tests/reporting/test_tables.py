@@ -9,8 +9,10 @@ import pytest
 
 from mmices.cells import Cell, View
 from mmices.config.loading import load_config
-from mmices.reporting import browser, score_tables
-from mmices.reporting.sheets import Box, Sheet, comma_separated, latex, latex_text, markdown, plain
+from mmices.reporting import beside_paper, browser, score_files, score_tables
+from mmices.reporting.latex import latex, latex_text
+from mmices.reporting.sheets import Box, Sheet, markdown, plain
+from mmices.reporting.table_files import comma_separated
 from mmices.reporting.target_results import Entry, TargetResults
 from mmices.targets.published import follows_paper, is_full_size
 from mmices.workflow.drawings import results_of
@@ -188,10 +190,10 @@ def test_ours_stands_beside_the_papers_only_at_full_size(project, monkeypatch):
         True,
     ]
     with monkeypatch.context() as full:
-        full.setattr(score_tables, "is_full_size", lambda facts: True)
-        score_tables.write_score_table(one)
+        full.setattr(beside_paper, "is_full_size", lambda facts: True)
+        score_files.write_score_table(one)
     [row] = table("table1.vs-paper")
     assert (row["paper_table"], row["paper_mean"]) == ("1", "39.62")
     assert float(row["difference"]) == pytest.approx(facts["score"] - 39.62, abs=1e-4)
-    score_tables.write_score_table(one)
+    score_files.write_score_table(one)
     assert not list(Path("results/tables").glob("*vs-paper*"))

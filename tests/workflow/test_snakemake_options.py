@@ -90,6 +90,14 @@ def test_a_table_by_its_file(either):
     assert len(table()) == 1
 
 
+def test_the_comparisons_by_their_file(either):
+    either.experiment["methods"] = ["random", "rices"]
+    either.run("results/tables/try.comparisons.csv")
+    Path("results/tables/try.comparisons.csv").unlink()
+    assert either.run("results/tables/try.comparisons.csv") == {"draw_table"}
+    assert [(row["method"], row["other_method"]) for row in table("try.comparisons")] == [("RICES", "Random")]
+
+
 @pytest.mark.parametrize(
     ("pattern", "last"),
     [

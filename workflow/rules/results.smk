@@ -1,3 +1,8 @@
+from mmices.targets.paper import DESCRIPTIVE_TABLES
+
+DESCRIPTIONS = "|".join(DESCRIPTIVE_TABLES)  # of models, data and prompts, which compare nothing
+
+
 rule check_metric:
     """The dataset's metric, once it is found to work here."""
     localrule: True
@@ -36,6 +41,9 @@ rule score:
 
 
 rule draw_table:
+    """A table of scores."""
+    wildcard_constraints:
+        target=rf"(?!({DESCRIPTIONS})\.(csv|md|tex|json)$)[^/]+(?<!\.comparisons)",
     localrule: True
     input:
         results=find.drawn_from("tables/{target}.json"),
@@ -44,6 +52,7 @@ rule draw_table:
         csv=report("results/tables/{target}.csv", category="Tables"),
         markdown="results/tables/{target}.md",
         latex="results/tables/{target}.tex",
+        comparisons="results/tables/{target}.comparisons.csv",
         sources="results/work/drawn/tables/{target}.json",
     params:
         drawing=find.drawing("tables/{target}.json"),
@@ -53,6 +62,18 @@ rule draw_table:
         "logs/draw_table/{target}.log",
     script:
         "../scripts/draw.py"
+
+
+use rule draw_table as draw_description with:
+    wildcard_constraints:
+        target=DESCRIPTIONS,
+    output:
+        csv=report("results/tables/{target}.csv", category="Tables"),
+        markdown="results/tables/{target}.md",
+        latex="results/tables/{target}.tex",
+        sources="results/work/drawn/tables/{target}.json",
+    log:
+        "logs/draw_description/{target}.log",
 
 
 rule draw_figure:

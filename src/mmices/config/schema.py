@@ -123,8 +123,8 @@ class Config(Strict):
                 _require(f"{key}.baseline", filter(None, [scope.baseline]), scope.methods)
         for name, method in self.methods.items():
             _require(f"methods.{name}.base", filter(None, [method.base]), METHODS)
-        for name in self.settings.keys() & SETTINGS.keys():
-            raise ValueError(f"settings.{name}: that name is taken by a built-in setting")
+        if taken := self.settings.keys() & SETTINGS.keys():
+            raise ValueError(f"settings.{min(taken)}: that name is taken by a built-in setting")
         for name, dataset in self.datasets.items():
             _require(f"datasets.{name}.metric", (one for one in dataset.metric or () if ":" not in one), METRICS)
             if isinstance(dataset, Published):

@@ -2,7 +2,6 @@
 
 import glob
 import os.path
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from mmices.datasets.example import Example, Sides, id_order, linked
 from mmices.datasets.imagefolder import metadata_files, read_imagefolder
 from mmices.draws import subset
 from mmices.errors import InputError
+from mmices.grouping import grouped
 from mmices.options.datasets import RowFiles
 from mmices.records import Embedded, Record, column_name, read_records, require_unique, spellings
 from mmices.tasks import TASKS
@@ -133,9 +133,7 @@ def _text(value: Any) -> str:
 
 def _one_per_image(examples: list[Example]) -> list[Example]:
     """Rows on one image are one example, under the lowest of their ids. Rows that say the same count once."""
-    by_image = defaultdict(list)
-    for example in sorted(examples, key=id_order):
-        by_image[example.images, example.group].append(example)
+    by_image = grouped(sorted(examples, key=id_order), lambda example: (example.images, example.group))
     merged = []
     for rows in by_image.values():
         answers = tuple(answer for given in dict.fromkeys(row.answers for row in rows) for answer in given)

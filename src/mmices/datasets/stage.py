@@ -22,7 +22,7 @@ from mmices.datasets.sources import Source
 from mmices.draws import subset
 from mmices.errors import InputError
 from mmices.files import atomic, digest
-from mmices.options.datasets import Published, VlIcl
+from mmices.options.datasets import Dataset, Published
 from mmices.picture import Picture, joint_key
 from mmices.results import PARQUET_OPTIONS
 from mmices.tasks import TASKS
@@ -42,8 +42,8 @@ def build_examples(source: Source, view: View, examples: Path) -> None:
         (support, queries), choices = settle_choices((support, queries), getattr(dataset, "choices", None))
     facts: dict[str, Any] = {
         "task": dataset.task,
-        "benchmark_task": dataset.name if isinstance(dataset, VlIcl) else None,
-        "as_stored": isinstance(dataset, VlIcl) or (isinstance(dataset, Published) and dataset.as_stored),
+        "benchmark_task": dataset.benchmark_task,
+        "as_stored": dataset.reads_as_stored,
         "whole_support": len(support),
         "default_metric": task.default_metric([query.answers for query in queries]),
     }
@@ -53,28 +53,49 @@ def build_examples(source: Source, view: View, examples: Path) -> None:
         raise InputError(f"{view.dataset}: max_support would break up this benchmark's episodes; remove it")
     queries = _subset(queries, view.max_queries, "queries")
     support = _subset(_in_groups_of(queries, support), view.max_support, "support")
-    pictures, thumbnails = _pictures(source, support + queries, unpacker, facts["as_stored"])
+
+    pictures, thumbnails = _pictures(source, support + queries, unpacker)
+    table, counts = _table(dataset, support, queries, pictures, thumbnails)
+    facts |= counts
+    if facts["overlap"]:
+        overlap = f"{facts['overlap']} of {len(queries)} queries have their image, or a copy, in the support set too"
+        print(f"{view.name}: {overlap}.", file=sys.stderr)
+
+    metadata = {"mmices": facts, "longest answers": longest, "choices": choices}
+    table = table.replace_schema_metadata({key: json.dumps(value) for key, value in metadata.items()})
+    with atomic(examples) as partial:
+        pq.write_table(table, partial, **PARQUET_OPTIONS)
+
+
+def _table(
+    dataset: Dataset,
+    support: list[Example],
+    queries: list[Example],
+    pictures: dict[str, Picture],
+    thumbnails: dict[str, str],
+) -> tuple[pa.Table, dict[str, Any]]:
+    """The examples table, and what is counted in it."""
 
     def shown_by(example: Example) -> tuple[Picture, ...]:
         return tuple(pictures[image] for image in example.images)
 
-    queries.sort(key=lambda query: joint_key(shown_by(query)))
+    queries = sorted(queries, key=lambda query: joint_key(shown_by(query)))
     rows = support + queries
     split = len(support)
     shown = list(map(shown_by, rows))
     keys = list(map(joint_key, shown))
-    if dataset.protocol == "paper" or isinstance(dataset, VlIcl):  # which know only whole examples and exact copies
-        copies: list[list[str]] = [[] for _ in queries]
-        facts["near_copies"] = 0
-        clusters = _number(keys[split:])
-    else:
-        copies, facts["near_copies"] = overlapping(shown[:split], shown[split:], thumbnails)
+    if dataset.finds_near_copies:
+        copies, near_copies = overlapping(shown[:split], shown[split:], thumbnails)
         clusters = linked([[picture.key for picture in own] for own in shown[split:]])
-
+    else:
+        copies = [[] for _ in queries]
+        near_copies = 0
+        clusters = _number(keys[split:])
     texts: list[str | None] = [example.question for example in rows]
-    if not task.has_question:
+    if not TASKS[dataset.task].has_question:
         texts = [*(example.answers[0] for example in support), *[None] * len(queries)]
     sampled = {split + row for row in subset([query.id for query in queries], SAMPLED_QUERIES, "sampled")}
+
     fields = ("id", "image_id", "question", "answers", "choices", "group")
     columns: dict[str, Any] = {name: [getattr(row, name) for row in rows] for name in fields}
     columns |= {
@@ -91,22 +112,16 @@ def build_examples(source: Source, view: View, examples: Path) -> None:
     for name in dict.fromkeys(name for row in rows for name in row.columns):
         table = table.append_column(COLUMN + name, pa.array([row.columns.get(name, "") for row in rows], pa.string()))
 
-    facts |= {
+    return table, {
+        "near_copies": near_copies,
         "support": len(support),
         "queries": len(queries),
         "support_images": len({picture.key for own in shown[:split] for picture in own}),
         "query_images": len({picture.key for own in shown[split:] for picture in own}),
-        "overlap": sum(len(rows) > 0 for rows in own_image_rows(table.slice(0, split), table.slice(split))),
+        "overlap": sum(len(own) > 0 for own in own_image_rows(table.slice(0, split), table.slice(split))),
         "groups": len({query.group for query in queries if query.group}),
         "digest": digest([columns[name] for name in ("id", "image_key", "question", "answers")], split),
     }
-    if facts["overlap"]:
-        overlap = f"{facts['overlap']} of {len(queries)} queries have their image, or a copy, in the support set too"
-        print(f"{view.name}: {overlap}.", file=sys.stderr)
-    metadata = {"mmices": facts, "longest answers": longest, "choices": choices}
-    table = table.replace_schema_metadata({key: json.dumps(value) for key, value in metadata.items()})
-    with atomic(examples) as partial:
-        pq.write_table(table, partial, **PARQUET_OPTIONS)
 
 
 def _in_groups_of(queries: list[Example], support: list[Example]) -> list[Example]:
@@ -119,9 +134,7 @@ def _in_groups_of(queries: list[Example], support: list[Example]) -> list[Exampl
     return [example for example in support if example.group in asked]
 
 
-def _pictures(
-    source: Source, rows: list[Example], unpacker: Unpacker, as_stored: bool
-) -> tuple[dict[str, Picture], dict[str, str]]:
+def _pictures(source: Source, rows: list[Example], unpacker: Unpacker) -> tuple[dict[str, Picture], dict[str, str]]:
     """By path, once they are on disk and checked; and their thumbnails."""
     dataset = source.dataset
     places = {image: example.place for example in reversed(rows) for image in example.images}
@@ -131,7 +144,7 @@ def _pictures(
 
         base = source.image_url.rstrip("/")
         fetch_images({path: f"{base}/{path.relative_to(dataset.images).as_posix()}" for path in map(Path, places)})
-    return inspect_images(places, as_stored)
+    return inspect_images(places, dataset.reads_as_stored)
 
 
 def _longest_answers(examples: list[Example], choices: tuple[str, ...]) -> list[str]:

@@ -1,6 +1,6 @@
 """Running prompts through a decoder, batch by batch."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from mmices.engine.planner import Tree, batches
 from mmices.engine.ranking import rank
 from mmices.engine.sequence import Decoding, Generation, Ints, Tokens
 from mmices.engine.trunk import Group, Trunk, groups
+from mmices.grouping import in_order
 from mmices.hardware import free_memory, joined_for, split_on_out_of_memory
 from mmices.threads import ahead
 
@@ -122,12 +123,6 @@ def run_batches(
     planned = batches(prompts, beams, budget or token_budget(decoder, max(map(len, prompts), default=1)))
     for indices, whole in ahead(prepare, planned, depth=1):  # noqa: B007 - `attempt` reads it
         yield list(zip(indices, split_on_out_of_memory(attempt, indices), strict=True))
-
-
-def in_order(finished: Iterable[list[tuple[int, Result]]]) -> list[Result]:
-    """The results of batches that finish in any order, by their prompts' positions."""
-    found = dict(entry for batch in finished for entry in batch)
-    return [found[index] for index in range(len(found))]
 
 
 @torch.inference_mode()

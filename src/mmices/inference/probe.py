@@ -11,9 +11,10 @@ from torch.nn.functional import cosine_similarity
 from tqdm import tqdm
 
 from mmices.backends.engines.fast import FastEngine
-from mmices.engine.run import in_order, last_states
+from mmices.engine.run import last_states
 from mmices.engine.sequence import Tokens
 from mmices.files import write_record
+from mmices.grouping import in_order
 from mmices.inference.sampling import read_sample
 from mmices.models.model import Model
 from mmices.prompts.prompt import Prompt

@@ -120,7 +120,7 @@ def generate_file(path: Path, name: str, options: LocalOptions, raw: bool = Fals
 
     from tqdm import tqdm
 
-    from mmices.engine.run import in_order
+    from mmices.grouping import in_order
 
     model.announce_fallback()
     backend = backend_for(options, model.engine)

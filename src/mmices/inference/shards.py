@@ -52,7 +52,8 @@ def read_cell(shards: Sequence[Path], cell: str, query_ids: pa.ChunkedArray) -> 
             parts += [block.filter(pc.equal(block["cell"], cell)) for block in file.iter_batches(use_threads=False)]
     rows = pa.Table.from_batches(parts, SHARD).sort_by("query")
     counts = np.bincount(rows["query"].to_numpy(), minlength=len(query_ids))
-    for query in np.flatnonzero(counts != 1)[:1]:
+    if (counts != 1).any():
+        query = int(np.argmax(counts != 1))
         raise InputError(f"{shards[0].parent}: query '{query_ids[query]}' has {counts[query]} predictions, not one")
     devices = {"device": ", ".join(sorted({one["device"] for one in facts}))} if "device" in facts[0] else {}
     dtypes = {"dtype": ", ".join(sorted({one["dtype"] for one in facts}))} if "dtype" in facts[0] else {}

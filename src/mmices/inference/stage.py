@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -15,6 +14,7 @@ from tqdm import tqdm
 
 from mmices.datasets.examples import Examples
 from mmices.files import read_record
+from mmices.grouping import grouped
 from mmices.inference.answering import Answering, Block
 from mmices.inference.batch import Batch
 from mmices.inference.preparation import encode_unanswered, with_limits
@@ -63,10 +63,8 @@ def infer(batch: Path, shard: str, answers: Path) -> None:
 
 def _passes(batch: Batch) -> list[list[str]]:
     """Cells whose queries share their demonstrations go by themselves, so that their trunk is computed once."""
-    passes = defaultdict(list)
-    for name, cell in batch.cells.items():
-        passes[cell.prompts.file if cell.is_shared else None].append(name)
-    return list(passes.values())
+    shared = {name: cell.prompts.file for name, cell in batch.cells.items() if cell.is_shared}
+    return list(grouped(batch.cells, shared.get).values())
 
 
 def _blocks(

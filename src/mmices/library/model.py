@@ -13,6 +13,7 @@ from mmices.config.loading import load_config, validated
 from mmices.download.weights import is_local
 from mmices.engine.sequence import Generation
 from mmices.errors import InputError, require_known
+from mmices.grouping import in_order
 from mmices.library.messages import Messages, as_examples, read_turns
 from mmices.models.family import families
 from mmices.models.model import Model as Configured
@@ -58,8 +59,7 @@ class Model:
         chats, is_one = _chats(messages)
         limit = max_new_tokens or self._model.options.max_new_tokens.get(_TASK) or _DEFAULT_TOKENS
         if self._is_served:
-            found = dict(entry for batch in self._engine.ask_all(chats, [limit] * len(chats)) for entry in batch)
-            texts = [found[index].text for index in range(len(chats))]
+            texts = [one.text for one in in_order(self._engine.ask_all(chats, [limit] * len(chats)))]
         else:
             requests = [self._request(turns)._replace(max_new_tokens=limit) for turns in chats]
             texts = [self._model.prompter.decode(one.tokens) for one in self._generate(requests)]
@@ -94,8 +94,7 @@ class Model:
         tokens = prompter.encode(requests)
         for number, (request, encoded) in enumerate(zip(requests, tokens, strict=True), 1):
             prompter.require_fit(request._replace(id=f"chat {number}"), encoded)
-        found = dict(entry for _, batch in self._engine.generate_all(requests, tokens) for entry in batch)
-        return [found[index] for index in range(len(requests))]
+        return in_order(batch for _, batch in self._engine.generate_all(requests, tokens))
 
 
 def _chats(messages: Any) -> tuple[list[list[Turn]], bool]:

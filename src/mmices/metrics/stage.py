@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 from mmices.cells import Cell
 from mmices.datasets.examples import COLUMN, Examples
 from mmices.files import read_record
+from mmices.grouping import positions_of
 from mmices.inference.shards import read_cell, replies_in
 from mmices.metrics.choosing import choice_in, probabilities
 from mmices.metrics.diagnostics import copy_rates, degenerate
@@ -54,24 +54,21 @@ def score_cell(
         "run": run,
         "seconds": pc.sum(rows["seconds"]).as_py(),
     }
-    scoring = read_record(metric, Scoring)
     replies = replies_in(rows, run)
     # Running on to the limit after the turn had ended cuts nothing off.
-    truncated = [
-        at_limit and not reply.is_over for at_limit, reply in zip(rows["truncated"].to_pylist(), replies, strict=True)
-    ]
+    at_limit = rows["truncated"].to_pylist()
+    truncated = [is_at_limit and not reply.is_over for is_at_limit, reply in zip(at_limit, replies, strict=True)]
     generated = {name: rows[name] for name in ("generation", "dropped", "refused", "sample")} | {"truncated": truncated}
     generated |= {"question": queries["question"], "answers": queries["answers"], "images": data.paths(queries)}
     if run["answer_by"] == "likelihood":
         generated |= {"choices": data.query_choices, "log_probabilities": rows["log_probabilities"]}
     write_result(generations, pa.table({"query_id": queries["id"], **generated, **shown}), facts)
 
-    raw = rows["generation"].to_pylist()
+    scoring = read_record(metric, Scoring)
     said = [reply.answer for reply in replies]
-    outputs = {
-        "generations": raw,
-        **(_chosen(data, rows, said, scoring) if run["answer_by"] else {"predictions": said}),
-    }
+    outputs = {"generations": rows["generation"].to_pylist(), "predictions": said}
+    if run["answer_by"]:
+        outputs |= _chosen(data, rows, said, scoring)
     predictions = outputs["predictions"]
     references = queries["answers"].to_pylist()
     statistics = {
@@ -79,8 +76,10 @@ def score_cell(
         for record, scorer in scoring.scorers(queries["id"].to_pylist(), references)
     }
     parts = {name: _texts(queries[column]) for name, column in scoring.parts.items()}
+
     totals = {record.name: record.total(values) for record, values in statistics.items()}
     copied, copied_last = copy_rates(predictions, shown["demo_answers"].to_pylist())
+    chosen_or_said = [found or reply for found, reply in zip(predictions, said, strict=True)]
     facts |= {
         "generations": generations.name,
         "metric": next(iter(totals), None),
@@ -97,13 +96,17 @@ def score_cell(
         "copied_last": copied_last,
         "dropped": pc.sum(rows["dropped"]).as_py(),
         "changed": 100 * pc.sum(shown["changed"]).as_py() / max(1, len(shown["demo_ids"].values)),
-        "warning": degenerate(
-            [found or reply for found, reply in zip(predictions, said, strict=True)], raw, references
-        ),
+        "warning": degenerate(chosen_or_said, outputs["generations"], references),
     }
     if facts["warning"]:
         print(f"Warning: {cell.name}: {facts['warning']}", file=sys.stderr)
+    write_result(scores, _score_table(queries, predictions, statistics, parts), facts)
 
+
+def _score_table(
+    queries: pa.Table, predictions: list[str], statistics: dict[Metric, Any], parts: dict[str, list[str]]
+) -> pa.Table:
+    """A row per query. `statistics` holds [queries, statistics] for each metric, the leading one first."""
     samples = [
         {"question": query["question"], "answers": query["answers"]} if query["sampled"] else None
         for query in queries.select(["question", "answers", "sampled"]).to_pylist()
@@ -120,7 +123,7 @@ def score_cell(
         if place or record.combine:
             columns[STATISTICS + record.name] = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
     columns |= {PART + name: values for name, values in parts.items()}
-    write_result(scores, pa.table(columns), facts)
+    return pa.table(columns)
 
 
 def _chosen(data: Examples, rows: pa.Table, replies: list[str], scoring: Scoring) -> dict[str, list[Any]]:
@@ -146,13 +149,13 @@ def _texts(column: pa.ChunkedArray) -> list[str]:
 
 def _by_part(statistics: dict[Metric, Any], parts: dict[str, list[str]], queries: pa.Table) -> dict[str, float]:
     """The leading metric, for MLflow: by answer type where the dataset has one, and by the breakdown."""
-    labels = [[f"{name}={value}" for value in values] for name, values in parts.items()]
+    if not statistics:
+        return {}
+    metric, values = next(iter(statistics.items()))
+    rows: dict[str, list[int]] = {}
     if COLUMN + "answer_type" in queries.column_names:
-        labels.insert(0, queries[COLUMN + "answer_type"].to_pylist())
-    rows = defaultdict(list)
-    for column in labels:
-        for row, label in enumerate(column):
-            rows[label].append(row)
-    leading = list(statistics.items())[:1]
-    found = {label: metric.total(values[rows[label]]) for metric, values in leading for label in sorted(rows) if label}
+        rows |= positions_of(queries[COLUMN + "answer_type"].to_pylist())
+    for name, column in parts.items():
+        rows |= positions_of(f"{name}={value}" for value in column)
+    found = {label: metric.total(values[rows[label]]) for label in sorted(rows) if label}
     return {label: score for label, score in found.items() if not math.isnan(score)}

@@ -1,7 +1,7 @@
 """Where a dataset's files are, in each layout."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, StringConstraints, Tag, model_validator
 
@@ -24,6 +24,24 @@ class DatasetOptions(Strict):
     instruction: str | None = None  # once, before the demonstrations
     max_new_tokens: Count | None = None
     protocol: Literal["own", "paper"] = "own"  # `paper`: the Flamingos get its limits and cuts; only exact copies count
+
+    chat_turns: ClassVar[Literal["many", "one"]] = "many"  # unless the model says otherwise
+    has_imageless_demonstrations: ClassVar[bool] = True  # at 0 shots, for the models that take them
+
+    @property
+    def benchmark_task(self) -> str | None:
+        """Of VL-ICL Bench, whose draws and metric depend on it."""
+        return None
+
+    @property
+    def reads_as_stored(self) -> bool:
+        """Whether pictures are never rotated, as in the code that the dataset's published scores come from."""
+        return False
+
+    @property
+    def finds_near_copies(self) -> bool:
+        """Whether a re-saved or resized copy of a query's picture counts as its own."""
+        return self.protocol != "paper"
 
     @property
     def per_shot(self) -> int | None:
@@ -83,6 +101,21 @@ class VlIcl(DatasetOptions):
     instruction: str | None = ""
     max_new_tokens: Count | None = 15
 
+    chat_turns = "one"
+    has_imageless_demonstrations = False
+
+    @property
+    def benchmark_task(self) -> str | None:
+        return self.name
+
+    @property
+    def reads_as_stored(self) -> bool:
+        return True
+
+    @property
+    def finds_near_copies(self) -> bool:
+        return False
+
     @property
     def per_shot(self) -> int | None:
         return 2 if self.name in ("open_mi", "matching_mi") else None
@@ -111,6 +144,10 @@ class Published(DatasetOptions):
     images_of: Name | None = None
     as_stored: bool = False
     size: Size | None = None
+
+    @property
+    def reads_as_stored(self) -> bool:
+        return self.as_stored
 
 
 class VqaSide(Strict):

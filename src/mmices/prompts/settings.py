@@ -95,10 +95,7 @@ SETTINGS = {setting.name: setting for setting in _RECORDS}
 
 def setting_of(name: str, own: Mapping[str, SettingOptions]) -> Setting:
     """The traits of a built-in setting, or of one in the config."""
-    return (
-        SETTINGS[name]
-        if name not in own
-        else Setting(
-            name, seeded=own[name].seeded, about=f"The demonstrations are changed by {Path(own[name].function).name}."
-        )
-    )
+    if name not in own:
+        return SETTINGS[name]
+    about = f"The demonstrations are changed by {Path(own[name].function).name}."
+    return Setting(name, seeded=own[name].seeded, about=about)

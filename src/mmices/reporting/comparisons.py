@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
+from mmices.grouping import grouped
 from mmices.reporting.entries import Result
 from mmices.reporting.statistics import Interval, holm
 
@@ -19,6 +20,10 @@ class Comparison(NamedTuple):
     def is_significant(self) -> bool:
         return self.adjusted is not None and self.adjusted < LEVEL
 
+    @property
+    def verdict(self) -> bool | None:
+        return None if self.adjusted is None else self.is_significant
+
     def reversed(self) -> "Comparison":
         estimate, low, high = self.difference
         return self._replace(difference=Interval(-estimate, -high, -low))
@@ -26,10 +31,8 @@ class Comparison(NamedTuple):
 
 def _pairs(results: Sequence[Result], names: Mapping[Result, str]) -> Iterator[tuple[Result, Result]]:
     """Two methods or settings of one model, or two models under one method."""
-    alike: dict[object, list[Result]] = {}
-    for result in results:
-        if result.metric:
-            alike.setdefault((result.label.view, result.label.shots), []).append(result)
+    scored = [result for result in results if result.metric]
+    alike = grouped(scored, lambda result: (result.label.view, result.label.shots))
     for group in alike.values():
         for earlier, later in combinations(group, 2):
             differs_once = earlier.label.model == later.label.model or names[earlier] == names[later]

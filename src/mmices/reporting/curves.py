@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from mmices.reporting.entries import Result, names_of, read_results
+from mmices.grouping import grouped
+from mmices.reporting.entries import Result, names_of, order_of, read_results
 from mmices.reporting.names import metric_label, subset_notes, written
 from mmices.reporting.statistics import FEWEST_IMAGES
 from mmices.reporting.style import footnote, save, styles
 from mmices.reporting.target_results import TargetResults
 
 _Series = dict[str, list[Result]]  # by name, in the order of their shots
-_Panel = tuple[str, str, str]  # a model, a dataset, and what the panel varies
 
 
 def _errors(results: Sequence[Result], intervals: bool) -> Any:
@@ -39,12 +39,12 @@ def _draw_curves(axes: Any, series: _Series, looks: dict[str, Any], shots: list[
     axes.set_xticks(range(len(shots)), map(str, shots))
 
 
-def _draw_points(axes: Any, series: _Series, looks: dict[str, Any], shots: int, intervals: bool) -> None:
+def _draw_points(axes: Any, series: _Series, looks: dict[str, Any], intervals: bool) -> None:
     for number, (name, line) in enumerate(series.items()):
         axes.errorbar(
             [number], [line[0].mean], _errors(line, intervals), markersize=5, capsize=2, linewidth=1, **looks[name]
         )
-    axes.set(xlabel=f"{shots}-shot", xlim=(-0.6, len(series) - 0.4))
+    axes.set_xlim(-0.6, len(series) - 0.4)
     axes.set_xticks(range(len(series)), series, rotation=30, ha="right", rotation_mode="anchor")
 
 
@@ -55,11 +55,20 @@ def _series(results: Sequence[Result], names: dict[Result, str]) -> _Series:
     return series
 
 
+def _common_order(results: Sequence[Result]) -> str | None:
+    """If the experiment holds it equal, a note says so once, in place of every name."""
+    orders = {result.label.order for result in results if order_of(result.facts[0])}
+    return orders.pop() if len(orders) == 1 else None
+
+
+def _names(results: Sequence[Result]) -> dict[Result, str]:
+    order = _common_order(results)
+    return {result: name.replace(f", {order}", "") if order else name for result, name in names_of(results).items()}
+
+
 def scores_figure(results: Sequence[Result], intervals: bool) -> Figure:
     """A panel per model and dataset. Bars are 95% intervals, or else the seeds' deviation."""
-    panels: dict[_Panel, list[Result]] = {}
-    for result in results:
-        panels.setdefault((result.label.model, result.label.view.dataset, result.entry.panel), []).append(result)
+    panels = grouped(results, lambda result: (result.label.model, result.label.view.dataset, result.entry.panel))
     models = len({model for model, _, _ in panels})
     per_model = -(-len(panels) // models)
     has_own_legends = any(part for _, _, part in panels)
@@ -69,25 +78,31 @@ def scores_figure(results: Sequence[Result], intervals: bool) -> Figure:
     figure = Figure(figsize=(width, 2.2 * rows + 0.6), layout="constrained")
 
     shots = sorted({result.label.shots for result in results})
-    names = names_of(results)
+    names: dict[Result, str] = {}
+    for under_one_legend in panels.values() if has_own_legends else [results]:
+        names |= _names(under_one_legend)
+    looks = styles(list(names.values()))
     first_axes: dict[str, Any] = {}  # of each dataset, whose panels share a scale
     handles: dict[str, Any] = {}
     for number, ((model, dataset, part), shown) in enumerate(panels.items()):
         axes = figure.add_subplot(rows, columns, number + 1, sharey=first_axes.get(dataset))
         first_axes.setdefault(dataset, axes)
-        names = names_of(shown) if has_own_legends else names
-        looks = styles(list(names.values()))
+        title = [written(model), written(dataset), part]
         if len(shots) > 1:
             _draw_curves(axes, _series(shown, names), looks, shots, intervals)
         else:
-            _draw_points(axes, _series(shown, names), looks, shots[0], intervals)
-        axes.set_title(textwrap.fill(", ".join(filter(None, [written(model), written(dataset), part])), 30))
+            _draw_points(axes, _series(shown, names), looks, intervals)
+            title.append(f"{shots[0]}-shot")
+        axes.set_title(textwrap.fill(", ".join(filter(None, title)), 30, break_on_hyphens=False))
         axes.grid(axis="y", linewidth=0.4, alpha=0.5)
         if first_axes[dataset] is axes or number % columns == 0:
             axes.set_ylabel(metric_label(shown[0].metric))
         handles |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
         if has_own_legends and len(shots) > 1:
             axes.legend(fontsize=7, loc="upper center", bbox_to_anchor=(0.5, -0.28), ncols=2)
+    for dataset, axes in first_axes.items():
+        if not any(result.mean for result in results if result.label.view.dataset == dataset):
+            axes.set_ylim(-0.05, 1)  # matplotlib would centre the zeros among negative scores
     if handles and not has_own_legends:
         across = max(1, int(14 * width) // (6 + max(map(len, handles))))
         figure.legend(list(handles.values()), list(handles), loc="outside upper center", ncols=across)
@@ -97,6 +112,8 @@ def scores_figure(results: Sequence[Result], intervals: bool) -> Figure:
 
 def _notes(results: Sequence[Result], intervals: bool) -> list[str]:
     notes = subset_notes(result.label.view for result in results)
+    if order := _common_order(results):
+        notes.append(f"Ranked demonstrations stand {order}.")
     if intervals:
         is_enough = [result.lead.images >= FEWEST_IMAGES for result in results]
         notes += ["Bars: 95% intervals over images."] if any(is_enough) else []

@@ -13,7 +13,8 @@ from mmices.prompts.order import PromptSet
 from mmices.prompts.prompt import PromptExample
 from mmices.reporting.names import subset_notes, written
 from mmices.reporting.samples import Sample, read_samples, thumbnail_bytes
-from mmices.reporting.sheets import Box, Sheet, write_sheet
+from mmices.reporting.sheets import Box, Sheet
+from mmices.reporting.table_files import write_sheet
 from mmices.reporting.target_results import TargetResults
 from mmices.results import TABLES
 
@@ -74,26 +75,24 @@ def choices(target: TargetResults, queries: int) -> tuple[list[dict[str, Sample]
     samples = {written(entry.label.method): read_samples(entry.files[0]) for entry in entries}
     names = list(next(iter(samples.values())))[:queries]
     source = f"{written(first.model)} on {written(first.view.dataset)}; random queries; demonstrations in prompt order."
-    return [{method: found[name] for method, found in samples.items()} for name in names], " ".join(
-        [source, *subset_notes([first.view])]
-    )
+    by_query = [{method: found[name] for method, found in samples.items()} for name in names]
+    return by_query, " ".join([source, *subset_notes([first.view])])
 
 
 def write_choices(target: TargetResults) -> None:
     queries, source = choices(target, 3)
+    shots = range(1, target.entries[0].label.demonstrations + 1)
+
+    def row(method: str, sample: Sample, is_first: bool) -> list[Box]:
+        query = _box(target.name, sample.query, f"{sample.query.question} ({sample.expected})") if is_first else Box("")
+        shown = [_box(target.name, one, f"{one.question} {one.answer}") for one in sample.demonstrations]
+        dropped = [Box("")] * (len(shots) - len(shown))
+        score = "" if sample.score is None else f" ({sample.score:.0f})"
+        return [query, Box(method), *shown, *dropped, Box(sample.prediction + score, sample.is_right)]
+
     blocks = [
-        [
-            [
-                Box("") if number else _box(target.name, sample.query, f"{sample.query.question} ({sample.expected})"),
-                Box(method),
-                *(_box(target.name, shown, f"{shown.question} {shown.answer}") for shown in sample.demonstrations),
-                *[Box("")] * (target.entries[0].label.demonstrations - len(sample.demonstrations)),
-                Box(sample.prediction + ("" if sample.score is None else f" ({sample.score:.0f})"), sample.is_right),
-            ]
-            for number, (method, sample) in enumerate(methods.items())
-        ]
+        [row(method, sample, number == 0) for number, (method, sample) in enumerate(methods.items())]
         for methods in queries
     ]
-    shots = range(1, target.entries[0].label.demonstrations + 1)
     header = ["Query (answer)", "Method", *(f"Demo {number}" for number in shots), "Prediction (score)"]
     write_sheet(target.name, Sheet(target.title, header, blocks, len(header), [source]))

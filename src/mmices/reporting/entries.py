@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmices.errors import InputError
+from mmices.grouping import grouped
 from mmices.metrics.metrics import Metric, metric_named
 from mmices.reporting.names import series_names
 from mmices.reporting.statistics import Bootstrap, Floats, Interval
@@ -72,6 +73,7 @@ class Result:
         first = self.facts[0]
         self.metric: str | None = first["metric"]  # queries without answers have none
         self.queries: int = first["data"]["queries"]
+        self.column = entry.label.model, entry.label.view, entry.label.shots  # in which it competes with others
         self.options = first["order"], entry.label.k, entry.label.draft_shots
         self.mean = self.average("score") if self.metric else np.nan
         self.deviation = stdev(one["score"] for one in self.facts) if len(self.facts) > 1 and self.metric else None
@@ -135,13 +137,11 @@ def precisions(results: list[Result]) -> dict[str, list[str]]:
 
 def baselines(results: list[Result], method: str | None) -> list[Result | None]:
     """What each result is compared with: a method with the baseline method, and a setting with the standard one."""
-    rivals: dict[tuple[object, ...], list[Result]] = {}
-    for result in results:
-        rivals.setdefault((result.label.model, result.label.view, result.label.shots), []).append(result)
+    rivals = grouped(results, lambda result: result.column)
 
     def partner(result: Result) -> Result | None:
         label = result.label
-        near = rivals[label.model, label.view, label.shots]
+        near = rivals[result.column]
         options = [other for other in near if other.label.method == method and other.label.setting == label.setting]
         if label.method == method and label.setting == "standard":
             return None if options[0] is result else options[0]

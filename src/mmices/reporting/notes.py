@@ -1,5 +1,9 @@
 """The notes under a table of scores."""
 
+from collections.abc import Iterator
+from typing import Any
+
+from mmices.grouping import grouped
 from mmices.prompts.settings import SETTINGS
 from mmices.reporting.entries import Result, names_of, order_of, precisions
 from mmices.reporting.names import counted, listed, metric_label, subset_notes, written
@@ -22,11 +26,10 @@ def describe(results: list[Result]) -> list[str]:
             "Precision: " + "; ".join(f"{written(model)} in {dtype}" for model, [dtype] in dtypes.items()) + "."
         )
     notes += _protocols(results)
-    imageless: dict[int, dict[str, None]] = {}
-    for label in (result.label for result in results if result.label.shots == 0 < result.label.demonstrations):
-        imageless.setdefault(label.demonstrations, {})[written(label.model)] = None
-    for count, models in imageless.items():
-        notes.append(f"At 0 shots, {', '.join(models)} saw {counted(count, 'random demonstration')} without images.")
+    imageless = [result.label for result in results if result.label.shots == 0 < result.label.demonstrations]
+    for count, labels in grouped(imageless, lambda label: label.demonstrations).items():
+        models = listed(written(label.model) for label in labels)
+        notes.append(f"At 0 shots, {models} saw {counted(count, 'random demonstration')} without images.")
     if (seeds := max(len(result.facts) for result in results)) > 1:
         notes.append(f"Mean ± standard deviation over {seeds} seeds; a cell with no randomness runs once.")
     return notes
@@ -42,51 +45,70 @@ def _protocols(results: list[Result]) -> list[str]:
     oracles = dict.fromkeys(written(one.label.method) for one in results if one.facts[0]["oracle"])
     notes += [f"{name} is an oracle: it chooses by the query's true answer, so it is only a bound." for name in oracles]
     for way, words in {"likelihood": "ranked by likelihood", "generation": "read from generated replies"}.items():
-        datasets: dict[str, dict[str, None]] = {}
-        for label in (one.label for one in results if one.facts[0]["run"]["answer_by"] == way):
-            datasets.setdefault(written(label.model), {})[written(label.view.dataset)] = None
-        if datasets:
-            cases = "; ".join(f"{model} on {', '.join(names)}" for model, names in datasets.items())
+        labels = [one.label for one in results if one.facts[0]["run"]["answer_by"] == way]
+        if labels:
+            cases = "; ".join(
+                f"{written(model)} on {listed(written(label.view.dataset) for label in own)}"
+                for model, own in grouped(labels, lambda label: label.model).items()
+            )
             notes.append(f"Choices were {words} for {cases}.")
     return notes
 
 
 def caveats(results: list[Result]) -> list[str]:
     """What may have moved them."""
-    notes = [note for name, result in _by_dataset(results).items() if (note := _overlap(name, result))]
-    notes += filter(None, [_orders(results), _repeated_images(results)])
+    cells = {file: facts for one in results for file, facts in zip(one.entry.files, one.facts, strict=True)}
+    notes = [
+        *(_overlap(name, result) for name, result in _by_dataset(results).items()),
+        _orders(results),
+        _repeated_images(results),
+        *_partly_changed(results),
+        *_mishaps(list(cells.values())),
+        *_degenerate(results),
+    ]
+    return list(filter(None, notes))
+
+
+def _partly_changed(results: list[Result]) -> Iterator[str]:
     for setting in SETTINGS.values():
         shown = [result for result in results if result.label.setting == setting.name and result.label.demonstrations]
         if shown and setting.may_keep:
             changed = [result.average("changed") for result in shown]
             share = f"{min(changed):.0f}% to {max(changed):.0f}%"
-            notes.append(f"{setting.name} changed {share} of the {setting.may_keep}; the rest have none.")
-    cells = list(
-        {file: facts for one in results for file, facts in zip(one.entry.files, one.facts, strict=True)}.values()
-    )
-    if truncated := sum(facts["truncated"] for facts in cells):
-        total = sum(facts["data"]["queries"] for facts in cells)
-        limits = " or ".join(
-            map(str, sorted({facts["run"]["max_new_tokens"] for facts in cells if facts["truncated"]}))
-        )
-        notes.append(f"{truncated:,} of {total:,} generations hit the limit of {limits} tokens; see the CSV.")
+            yield f"{setting.name} changed {share} of the {setting.may_keep}; the rest have none."
+
+
+def _mishaps(cells: list[dict[str, Any]]) -> Iterator[str]:
+    """From the facts of each distinct cell."""
+
+    def total(fact: str, among: list[dict[str, Any]]) -> int:
+        return sum(facts[fact] for facts in among)
+
+    def queries(among: list[dict[str, Any]]) -> int:
+        return sum(facts["data"]["queries"] for facts in among)
+
+    if truncated := total("truncated", cells):
+        limits = sorted({facts["run"]["max_new_tokens"] for facts in cells if facts["truncated"]})
+        limit = " or ".join(map(str, limits))
+        yield f"{truncated:,} of {queries(cells):,} generations hit the limit of {limit} tokens; see the CSV."
     served = [facts for facts in cells if facts["run"]["engine"] == "server"]
-    if empty := sum(facts["empty"] for facts in served):
-        total = sum(facts["data"]["queries"] for facts in served)
-        refused = sum(facts["refused"] for facts in served)
-        notes.append(
-            f"Of {total:,} served replies, {refused:,} were refusals and {empty - refused:,} empty; all score as wrong."
-        )
-    if unmatched := sum(facts["unmatched"] for facts in cells):
-        total = sum(facts["data"]["queries"] for facts in cells if facts["run"]["answer_by"] == "generation")
-        notes.append(f"{unmatched:,} of {total:,} replies matched no choice and count as wrong; see the CSV.")
-    if dropped := sum(facts["dropped"] for facts in cells):
-        notes.append(f"Demonstrations dropped from prompts that did not fit: {dropped:,}; see the CSV.")
+    if empty := total("empty", served):
+        refused = total("refused", served)
+        kinds = f"{refused:,} were refusals and {empty - refused:,} empty"
+        yield f"Of {queries(served):,} served replies, {kinds}; all score as wrong."
+    if unmatched := total("unmatched", cells):
+        generated = [facts for facts in cells if facts["run"]["answer_by"] == "generation"]
+        yield f"{unmatched:,} of {queries(generated):,} replies matched no choice and count as wrong; see the CSV."
+    if dropped := total("dropped", cells):
+        yield f"Demonstrations dropped from prompts that did not fit: {dropped:,}; see the CSV."
+
+
+def _degenerate(results: list[Result]) -> Iterator[str]:
     flagged = list({result.warning: result for result in results if result.warning}.values())
-    notes += [f"‡ Degenerate output in {result.label.name}: {result.warning}." for result in flagged[:3]]
+    for result in flagged[:3]:
+        yield f"‡ Degenerate output in {result.label.name}: {result.warning}."
     if len(flagged) > 3:
-        notes.append("‡ The CSV describes the other cases.")
-    return notes
+        yield "‡ The CSV describes the other cases."
 
 
 def _orders(results: list[Result]) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from mmices.files import write_text
+from mmices.reporting.beside_paper import beside_paper
 from mmices.reporting.browser import browser_data
 from mmices.reporting.curves import scores_figure
 from mmices.reporting.entries import Result
@@ -47,8 +48,8 @@ def _comparisons(table: ScoreTable) -> list[list[object]]:
 
 def _section(target: TargetResults) -> dict[str, Any]:
     table = ScoreTable(target)
-    beside_paper = table.beside_paper()
-    sheets = [*table.further(), table.differences(), table.copying(), beside_paper and beside_paper[0]]
+    with_paper = beside_paper(table)
+    sheets = [*table.further(), table.differences(), table.copying(), with_paper and with_paper[0]]
     return {
         "name": target.name,
         "title": table.title,

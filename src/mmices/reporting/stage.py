@@ -17,7 +17,7 @@ class Drawing:
 
 
 _LAYOUTS = {
-    "scores": "score_tables:write_score_table",
+    "scores": "score_files:write_score_table",
     "models": "descriptive_tables:write_models",
     "datasets": "descriptive_tables:write_datasets",
     "settings": "descriptive_tables:write_settings",

@@ -113,7 +113,8 @@ def from_file(options: MethodOptions, pool: Pool, shots: int, examples: Examples
     records = read_records(path, ["query_id", "demo_ids"])
     require_unique((record.text("query_id"), record.place) for record in records)
     lists = {record.text("query_id"): record for record in records}
-    rows = {name: row for row, name in enumerate(examples.support["id"].to_pylist())}
+    ids = examples.support["id"].to_pylist()
+    rows = {name: row for row, name in enumerate(ids)}
     chosen = []
     for query, name in enumerate(pool.query_ids):
         if name not in lists:
@@ -124,13 +125,13 @@ def from_file(options: MethodOptions, pool: Pool, shots: int, examples: Examples
             raise InputError(f"{place}: '{unknown[0]}' is not the id of {_support_example(examples)}")
         ranked = np.array([rows[demo] for demo in names])
         used = pool.best(ranked, shots)
-        for own in used[np.isin(used, pool.forbidden[query])][:1]:
+        if own := used[np.isin(used, pool.forbidden[query])].tolist():
             raise InputError(
-                f"{place}: '{examples.support['id'][own]}' shows the image of query '{name}' itself. "
+                f"{place}: '{ids[own[0]]}' shows the image of query '{name}' itself. "
                 "Take it out, or set `own_image: allow` on the experiment."
             )
-        for stranger in np.setdiff1d(used, pool.allowed(query, used))[:1]:
-            raise InputError(f"{place}: '{examples.support['id'][stranger]}' is not in the group of query '{name}'")
+        if strangers := np.setdiff1d(used, pool.allowed(query, used)).tolist():
+            raise InputError(f"{place}: '{ids[strangers[0]]}' is not in the group of query '{name}'")
         chosen.append(_first(pool, query, ranked, shots, place))
     return np.stack(chosen)
 

@@ -6,10 +6,11 @@ To add one, write its function and add its record to `METHODS`.
 import numpy as np
 
 from mmices.draws import integers
+from mmices.grouping import positions_of
 from mmices.selection.method import Method, Problem
 from mmices.selection.per_class import per_class, rices_per_class
 from mmices.selection.pool import Indices, cosine, unit
-from mmices.selection.ranking import groups, nearest, settle
+from mmices.selection.ranking import nearest, settle
 
 
 def mmices(problem: Problem) -> list[Indices]:
@@ -94,7 +95,7 @@ def mmr(problem: Problem) -> list[Indices]:
     space = problem.image
     among = nearest(problem.pool, space, problem.k)
     ranked: dict[int, Indices] = {}
-    for group in groups(map(id, among)):
+    for group in positions_of(map(id, among)).values():
         candidates = among[group[0]]
         distinct, inverse = np.unique(space.rows[candidates], return_inverse=True)
         vectors = space.vectors[distinct].astype(np.float64)

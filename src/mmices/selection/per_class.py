@@ -9,16 +9,17 @@ from itertools import count, islice
 import numpy as np
 
 from mmices.draws import shuffled
+from mmices.grouping import positions_of
 from mmices.selection.method import Problem
 from mmices.selection.pool import Indices, cosine, unit
-from mmices.selection.ranking import ROUNDING, groups
+from mmices.selection.ranking import ROUNDING
 
 _QUERIES_AT_ONCE = 64
 
 
 def per_class(problem: Problem) -> list[Indices]:
     """Each round visits the classes in a random order, and draws one of each at random."""
-    members = groups(problem.classes.tolist())
+    members = list(positions_of(problem.classes.tolist()).values())
     queries = range(len(problem.pool.query_ids))
     return [np.array(list(islice(_drawn_in_rounds(problem, query, members), problem.shots))) for query in queries]
 
@@ -51,7 +52,7 @@ def rices_per_class(problem: Problem) -> list[Indices]:
             scores = cosine(space.vectors[space.rows[candidates]], space.query(query))
             nearest_first = problem.pool.best(candidates[np.lexsort((candidates, -scores))], len(candidates))
             rounds = np.empty(len(nearest_first), np.int64)
-            for places in groups(problem.classes[nearest_first].tolist()):
+            for places in positions_of(problem.classes[nearest_first].tolist()).values():
                 rounds[places] = np.arange(len(places))
             ranked.append(nearest_first[np.argsort(rounds, kind="stable")])
     return ranked

@@ -4,12 +4,12 @@ Candidates are found in float32, whose rounding and ties vary with batch size an
 in float64, and a ranking is accepted only if nothing that was left out could have entered it.
 """
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmices.grouping import positions_of
 from mmices.selection.pool import Indices, Pool, Space, Vectors, cosine, unit
 
 ROUNDING = 2e-5  # well above the error of a float32 dot product of unit vectors
@@ -23,14 +23,6 @@ def nearest(pool: Pool, space: Space, count: int, among: Sequence[Indices] | Non
     Ties keep the candidates' order. Under one demonstration per image, a ranking runs on until it has `count` images.
     """
     return _search(pool, space, count) if among is None else _rerank(pool, space, count, among)
-
-
-def groups(keys: Iterable[Hashable]) -> list[list[int]]:
-    """Positions of equal keys."""
-    found = defaultdict(list)
-    for position, key in enumerate(keys):
-        found[key].append(position)
-    return list(found.values())
 
 
 def settle(
@@ -90,7 +82,8 @@ def _search(pool: Pool, space: Space, count: int) -> list[Indices]:
         return settle(pool, query, examples, scores, count, ceiling)
 
     ranked: dict[int, Indices] = {}
-    waiting = groups(zip(space.query_rows.tolist(), (rows.tobytes() for rows in pool.forbidden), strict=True))
+    searches = zip(space.query_rows.tolist(), (rows.tobytes() for rows in pool.forbidden), strict=True)
+    waiting = list(positions_of(searches).values())  # the queries of each distinct search
     share = 1 if pool.one_per_image else min(1, 2 * len(vectors) / len(space.rows))
     fetch = int(count * share) + 8
     while waiting:
@@ -114,7 +107,7 @@ def _search(pool: Pool, space: Space, count: int) -> list[Indices]:
 
 def _rerank(pool: Pool, space: Space, count: int, among: Sequence[Indices]) -> list[Indices]:
     ranked: dict[int, Indices] = {}
-    for group in groups(map(id, among)):  # questions on one image share their candidates
+    for group in positions_of(map(id, among)).values():  # questions on one image share their candidates
         candidates = among[group[0]]
         scores = cosine(space.vectors[space.rows[candidates]], space.query_vectors[space.query_rows[group]])
         order = np.argsort(-scores, kind="stable")[:, : None if pool.one_per_image else count]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mmices.config.schema import Config
 from mmices.errors import InputError, suggestion
+from mmices.results import COMPARISONS, VS_PAPER
 from mmices.targets.declaration import Target, experiment_target
 from mmices.targets.paper import PAPER, paper_target
 
@@ -20,6 +21,8 @@ def descriptions(config: Config) -> dict[str, str]:
     for name in config.experiments:
         if name in COMMANDS or name in PAPER:
             raise InputError(f"experiments.{name}: that name is taken by a built-in target")
+        if name.endswith((COMPARISONS, VS_PAPER)):
+            raise InputError(f"experiments.{name}: that ending is taken by the files beside a table")
     experiments = {
         name: f"{', '.join(one.models)} on {', '.join(one.datasets)}" for name, one in config.experiments.items()
     }

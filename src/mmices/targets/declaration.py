@@ -10,7 +10,6 @@ from mmices.config.schema import Config, Encoders, Experiment
 from mmices.errors import InputError
 from mmices.features.modalities import ENCODER_OF
 from mmices.models.family import family_of
-from mmices.options.datasets import VlIcl
 from mmices.prompts.settings import setting_of
 from mmices.selection.configured import method_of
 from mmices.selection.methods import METHODS
@@ -93,7 +92,7 @@ def _label(config: Config, asked: Cell, encoders: Encoders) -> Cell:
     by_image, by_text = (encoder in map(ENCODER_OF.__getitem__, features) for encoder in ("image", "text"))
     at_zero_shots = asked.shots == 0 or (drafting is not None and draft_shots == 0)
     dataset = config.datasets[asked.view.dataset]
-    imageless = 0 if isinstance(dataset, VlIcl) else config.models[asked.model].zero_shot_demonstrations
+    imageless = config.models[asked.model].zero_shot_demonstrations if dataset.has_imageless_demonstrations else 0
     return replace(
         asked,
         zero_shot_demonstrations=imageless if at_zero_shots else None,

@@ -110,6 +110,7 @@ PAPER: dict[str, _Entry] = {
     **_per_dataset(14, "Model sizes", OPEN_FLAMINGOS),
     **_per_dataset(17, "Model families", (*_NINE, "idefics-9b-i")),
 }
+DESCRIPTIVE_TABLES = [name for name, entry in PAPER.items() if name.startswith("table") and entry.layout != "scores"]
 
 
 def _shown(papers: tuple[str, ...], all_papers: tuple[str, ...], listed: list[str]) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any
 from mmices.config.schema import Tracking
 from mmices.errors import InputError
 from mmices.files import host_lock, write_record
+from mmices.grouping import grouped
 from mmices.reporting.target_results import Entry, TargetResults
 from mmices.tracking.logged import Logged, LoggedTarget, fingerprint
 from mmices.tracking.runs import Run, cell_run, curve_run
@@ -42,9 +43,10 @@ def log_results(tracking: Tracking, targets: list[TargetResults], earlier: Logge
 
 
 def _curves(target: TargetResults) -> list[list[Entry]]:
-    lines: dict[object, list[Entry]] = {}
-    for entry in target.entries:
-        lines.setdefault((entry.panel, replace(entry.label, shots=0, zero_shot_demonstrations=None)), []).append(entry)
+    def without_shots(entry: Entry) -> object:
+        return entry.panel, replace(entry.label, shots=0, zero_shot_demonstrations=None)
+
+    lines = grouped(target.entries, without_shots)
     return [line for line in lines.values() if len(line) > 1]
 
 

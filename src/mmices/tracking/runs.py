@@ -7,6 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from mmices.files import digest
 from mmices.reporting.entries import Result, order_of
 from mmices.reporting.sheets import markdown_text
@@ -43,48 +45,55 @@ def _identifier(name: str) -> str:
     return re.sub(r"\W+", "_", name)[:100]
 
 
-def cell_run(scores: Path) -> Run:
-    table, facts = read_result(scores, ["query_id", "prediction", "score", "sample"])
-    run = facts["run"]
-    cell = facts["cell"]
+def _numbers(facts: dict[str, Any]) -> dict[str, float]:
+    """Parameters are text in MLflow, so numbers are metrics as well, where they sort and compare as numbers."""
     queries = facts["data"]["queries"]
-    params = (
-        _cell_params(facts)
-        | {key: run.get(key) for key in ("engine", "dtype")}
-        | {key: run["model"].get(key) for key in ("family", "beams")}
-    )
-    # Parameters are text in MLflow, so numbers are metrics as well, where they sort and compare as numbers.
-    numbers = {key: cell[key] for key in ("shots", "k", "seed", "draft_shots")} | {"queries": queries}
-    numbers |= {
-        key: facts[key] for key in ("score", "copied", "copied_last", "empty", "dropped", "changed", "truncated")
-    }
-    numbers |= {key: facts[key] or None for key in ("unmatched", "refused")}
-    numbers |= {f"score_{_identifier(name)}": value for name, value in list(facts["metrics"].items())[1:]}
-    numbers |= {f"score_{_identifier(kind)}": value for kind, value in islice(facts["by_type"].items(), 100)}
+    numbers = {key: facts["cell"][key] for key in ("shots", "k", "seed", "draft_shots")}
+    numbers["queries"] = queries
+    for key in ("score", "copied", "copied_last", "empty", "dropped", "changed", "truncated"):
+        numbers[key] = facts[key]
+    for key in ("unmatched", "refused"):  # which most cells cannot have
+        numbers[key] = facts[key] or None
+    further = [*islice(facts["metrics"].items(), 1, None), *islice(facts["by_type"].items(), 100)]
+    numbers |= {f"score_{_identifier(name)}": value for name, value in further}
     numbers["prompts_per_second"] = queries / facts["seconds"] if facts["seconds"] else None
-    tags = {
-        f"version.{name}": version
-        for name, version in (run.get("libraries", {}) | {"mmices": run["mmices"], "code": run["code"]}).items()
-    }
-    tags |= {key: run[key] for key in ("device", "weights") if key in run} | {
-        "degenerate": str(bool(facts["warning"])).lower()
-    }
-    lines = ["| Query | Question | Expected | Prediction | Score |", "|---|---|---|---|--:|"]
+    return {name: float(value) for name, value in numbers.items() if value is not None}
+
+
+def _tags(facts: dict[str, Any]) -> dict[str, str]:
+    run = facts["run"]
+    versions = run.get("libraries", {}) | {"mmices": run["mmices"], "code": run["code"]}
+    tags = {f"version.{name}": version for name, version in versions.items()}
+    tags |= {key: run[key] for key in ("device", "weights") if key in run}
+    tags["degenerate"] = "true" if facts["warning"] else "false"
+    return tags
+
+
+def _note(table: pa.Table, warning: str | None) -> str:
+    """Some predictions, in Markdown."""
+    lines = [f"**Degenerate output:** {markdown_text(warning[:300])}", ""] if warning else []
+    lines += ["| Query | Question | Expected | Prediction | Score |", "|---|---|---|---|--:|"]
     for row in table.filter(table["sample"].is_valid()).slice(0, 8).to_pylist():
         expected = "".join(row["sample"]["answers"][:1])
         texts = row["query_id"], row["sample"]["question"], expected, row["prediction"]
         score = "" if row["score"] is None else f"{row['score']:.0f}"
         lines.append("| " + " | ".join([*(markdown_text(text[:60]) for text in texts), score]) + " |")
-    warning = f"**Degenerate output:** {markdown_text(facts['warning'][:300])}\n\n" if facts["warning"] else ""
-    metrics = [(name, float(value), 0) for name, value in numbers.items() if value is not None]
+    return "\n".join(lines)
+
+
+def cell_run(scores: Path) -> Run:
+    table, facts = read_result(scores, ["query_id", "prediction", "score", "sample"])
+    params = _cell_params(facts)
+    params |= {key: facts["run"].get(key) for key in ("engine", "dtype")}
+    params |= {key: facts["run"]["model"].get(key) for key in ("family", "beams")}
     return Run(
         facts["name"],
         params,
-        metrics,
-        tags,
-        (cell["view"]["dataset"], facts["data"]["digest"]),
-        warning + "\n".join(lines),
-        digest(table["prediction"].to_pylist()),
+        [(name, value, 0) for name, value in _numbers(facts).items()],
+        _tags(facts),
+        dataset=(facts["cell"]["view"]["dataset"], facts["data"]["digest"]),
+        note=_note(table, facts["warning"]),
+        content=digest(table["prediction"].to_pylist()),
     )
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import webbrowser
+from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import quote, urlencode
 
@@ -17,7 +18,10 @@ from mmices.tracking.store import EMBEDDED, address, connect, experiment_id, wit
 
 _CURRENT = {"searchFilter": "tags.current = 'true'"}
 _VIEW = "mmices"  # a shared view of the runs table, which is the only way to choose its columns
+_NAME = "attributes.`Run Name`"
 _SCORES = _CURRENT | {
+    "columnOrder": [_NAME],  # only a column that is listed here gets its width
+    "columnWidths": {_NAME: 440},
     "orderByKey": "metrics.`score`",
     "orderByAsc": False,
     "selectedColumns": [
@@ -64,8 +68,13 @@ def serve(tracking: Tracking, port: int, browser: bool) -> None:
 
     if remote:
         announce()
-        return
-    options = ["--backend-store-uri", address(tracking), "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    else:
+        _run_server(address(tracking), port, announce)
+
+
+def _run_server(store: str, port: int, announce: Callable[[], None]) -> None:
+    """Until Ctrl-C."""
+    options = ["--backend-store-uri", store, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     quiet = ["--uvicorn-opts", "--log-level warning"]
     server = subprocess.Popen(
         [sys.executable, "-m", "mlflow", "server", *options, *quiet], stdout=sys.stderr, start_new_session=True

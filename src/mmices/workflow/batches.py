@@ -1,17 +1,17 @@
 """Grouping cells into inference batches."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
-from typing import TypeVar
 
 from mmices.backends.backend import backend_for
 from mmices.cells import Cell, View
 from mmices.devices import visible_gpus
 from mmices.errors import DamagedFile
 from mmices.files import read_record
+from mmices.grouping import grouped
 from mmices.inference.batch import Batch, BatchCell
 from mmices.prompts.order import PromptSet
 from mmices.workflow.estimates import inference_minutes
@@ -19,7 +19,6 @@ from mmices.workflow.paths import Paths
 
 MAX_SHARDS = 64
 _LOADING_MINUTES = 0.25  # a share of the work that is shorter than loading the model does not pay
-Key = TypeVar("Key")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +46,6 @@ class PlannedBatch:
     @property
     def is_answered(self) -> bool:
         return all(shard.exists() for shard in self.shards)
-
-
-def grouped(cells: Iterable[Cell], key: Callable[[Cell], Key]) -> dict[Key, list[Cell]]:
-    groups: dict[Key, list[Cell]] = {}
-    for cell in cells:
-        groups.setdefault(key(cell), []).append(cell)
-    return groups
 
 
 def new_batches(paths: Paths, cells: Iterable[Cell]) -> list[PlannedBatch]:

@@ -14,10 +14,10 @@ from mmices.devices import processor_has_bfloat16, visible_gpus
 from mmices.download.archives import archive_path
 from mmices.download.weights import Kind, hub_cache, is_cached, is_local
 from mmices.files import RESULTS, nearest_existing
+from mmices.grouping import grouped
 from mmices.models.family import family_of
 from mmices.results import IMAGE_CACHE
 from mmices.workflow import estimates, sizes
-from mmices.workflow.batches import grouped
 from mmices.workflow.plan import Plan
 
 _PHOTOGRAPH = (640, 480)  # for a dataset whose pictures are not on disk yet
@@ -48,10 +48,8 @@ def free_bytes(folder: Path) -> int:
 
 def shortages(needs: list[Need]) -> Iterator[str]:
     """Per file system that cannot hold what has to go there."""
-    by_system: dict[int, list[Need]] = {}
-    for need in needs:
-        if need.remedy and need.size:
-            by_system.setdefault(nearest_existing(need.folder).stat().st_dev, []).append(need)
+    binding = [need for need in needs if need.remedy and need.size]
+    by_system = grouped(binding, lambda need: nearest_existing(need.folder).stat().st_dev)
     for together in by_system.values():
         free = free_bytes(together[0].folder)
         if sum(need.size for need in together) > free:

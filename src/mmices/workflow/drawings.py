@@ -22,7 +22,9 @@ DRAWN = WORK / "drawn"
 
 
 def files_of(target: Target) -> list[Path]:
-    return figure_files(target.name) if target.is_figure else table_files(target.name)
+    if target.is_figure:
+        return figure_files(target.name)
+    return table_files(target.name) + ([comparisons_file(target.name)] if target.layout == "scores" else [])
 
 
 def sources_of(target: Target) -> Path:
@@ -30,8 +32,6 @@ def sources_of(target: Target) -> Path:
 
 
 def is_drawn(drawing: Drawing, sources: Path) -> bool:
-    if drawing.layout == "scores" and not comparisons_file(sources.stem).exists():
-        return False
     try:
         return sources.exists() and read_record(sources, dict).get("fingerprint") == drawing.fingerprint
     except DamagedFile:
@@ -67,9 +67,8 @@ def drawing_of(paths: Paths, target: Target) -> Drawing:
         cells = [cell for cell in target.cells if (cell.model, cell.view) == (first.model, first.view)]
         prompts = {cell.setting: paths.prompt_set(cell) for cell in cells}
         arguments = {**heading, "view": first.view, "examples": paths.examples(first.view), "prompts": prompts}
-        return _drawing(
-            paths, "settings", arguments, [paths.examples(first.view), *(one.file for one in prompts.values())]
-        )
+        files = [paths.examples(first.view), *(one.file for one in prompts.values())]
+        return _drawing(paths, "settings", arguments, files)
     results = results_of(paths, target)
     shows_prompts = target.layout in ("choices", "choice-pictures")
     files = _with_generations(results.files) if shows_prompts else results.files

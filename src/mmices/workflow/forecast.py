@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from mmices.backends.backend import backend_for
 from mmices.cells import Cell
 from mmices.files import files_under
+from mmices.grouping import grouped
+from mmices.prompts.settings import no_image, setting_of
 from mmices.results import IMAGE_CACHE
 from mmices.workflow import disk, estimates, sizes
-from mmices.workflow.batches import grouped
 from mmices.workflow.disk import gigabytes
 from mmices.workflow.notices import outdated_answers
 from mmices.workflow.plan import Plan
@@ -58,14 +59,15 @@ def _requests_line(plan: Plan) -> str:
         if backend_for(plan.config.models[model]).is_paid:
             sized = [(cell, plan.paths.source(cell.view).size) for cell in cells]
             requests = sum(size.queries for _, size in sized)
-            images = sum(size.queries * size.pictures * _examples_pictured(cell) for cell, size in sized)
+            images = sum(size.queries * size.pictures * _examples_pictured(plan, cell) for cell, size in sized)
             lines.append(f"{model}: at most {requests:,} requests with {images:,} images")
     return "; ".join(lines)
 
 
-def _examples_pictured(cell: Cell) -> int:
-    demonstrations = cell.demonstrations if cell.shots and cell.setting != "no-demo-images" else 0
-    return demonstrations + (cell.setting != "no-query-image")
+def _examples_pictured(plan: Plan, cell: Cell) -> int:
+    setting = setting_of(cell.setting, plan.config.settings)
+    demonstrations = cell.demonstrations if cell.shots and setting.demonstration is not no_image else 0
+    return demonstrations if setting.query is no_image else demonstrations + 1
 
 
 def _downloads_line(plan: Plan) -> str:

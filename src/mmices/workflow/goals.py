@@ -10,7 +10,7 @@ from mmices.config.loading import load_config
 from mmices.config.schema import Config
 from mmices.errors import InputError
 from mmices.files import RESULTS
-from mmices.results import FIGURES, REPORT, TABLES
+from mmices.results import COMPARISONS, FIGURES, REPORT, TABLES
 from mmices.targets.catalogue import declared_targets, find_targets
 from mmices.targets.declaration import Target
 from mmices.workflow.drawings import DRAWN, files_of
@@ -39,7 +39,7 @@ def target_name(asked: str) -> str | None:
     if file in (REPORT, DRAWN / "report.json"):
         return "report"
     if file.parent in (TABLES, FIGURES, DRAWN / "tables", DRAWN / "figures"):
-        return file.stem
+        return file.stem.removesuffix(COMPARISONS)
     return file.parent.name if file.parent in (RESULTS / "verify", RESULTS / "adopt") else None
 
 
@@ -49,9 +49,10 @@ def named_goals(paths: Paths, asked: Sequence[str]) -> Goals:
     targets = find_targets(config, names)
     figures = [replace(target, layout="curves") for target in targets if target.name in config.experiments]
     for file in map(Path, asked):
-        made = [own for target in targets + figures if target.name == file.stem for own in files_of(target)]
+        name = target_name(str(file))
+        made = [own for target in targets + figures if target.name == name for own in files_of(target)]
         if file.parent in (TABLES, FIGURES) and made and file not in made:
-            raise InputError(f"{file} is not made; {file.stem} has {', '.join(map(str, made))}")
+            raise InputError(f"{file} is not made; {name} has {', '.join(map(str, made))}")
 
     goals = Goals()
     if "verify" in names:

@@ -8,12 +8,14 @@ from typing import Any
 
 from mmices.cells import Cell, View
 from mmices.files import WORK
+from mmices.grouping import grouped
 from mmices.inference.batch import DatasetPrompts
 from mmices.results import REPORT
 from mmices.source import Code
-from mmices.workflow.batches import PlannedBatch, grouped, prompt_sets
+from mmices.workflow.batches import PlannedBatch, prompt_sets
 from mmices.workflow.code import features_code
 from mmices.workflow.drawings import DRAWN, files_of, sources_of
+from mmices.workflow.goals import target_name
 from mmices.workflow.paths import Paths
 from mmices.workflow.plan import Plan
 
@@ -281,7 +283,7 @@ class Lookup:
 
     def logged_with_file(self, wildcards: Wildcards) -> list[Path]:
         """A target that is asked for by a file's name is logged like one asked for by its own."""
-        is_file = any(Path(asked).stem == wildcards.target != asked for asked in self._get_asked())
+        is_file = any(target_name(asked) == wildcards.target != asked for asked in self._get_asked())
         return [file for file in self._logged(wildcards.target) if is_file and file in self.plan.unlogged]
 
     def _logged(self, name: str) -> list[Path]:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from mmices.backends.backend import backend_for
 from mmices.download.weights import read_weights
 from mmices.errors import InputError
+from mmices.grouping import grouped
 from mmices.models.family import family_of
 from mmices.models.model import Model
 from mmices.results import PREDICTIONS
-from mmices.workflow.batches import grouped
 from mmices.workflow.estimates import inference_minutes
 from mmices.workflow.plan import Plan
 from mmices.workflow.progress import duration

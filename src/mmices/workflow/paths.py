@@ -19,7 +19,6 @@ from mmices.download.weights import Kind, pin_file
 from mmices.features.modalities import ENCODER_OF, Modality
 from mmices.files import RESULTS, WORK, digest
 from mmices.models.family import family_of
-from mmices.options.datasets import VlIcl
 from mmices.prompts.order import PromptSet
 from mmices.prompts.prompt import Protocol
 from mmices.results import GENERATIONS, SCORES, file_stem
@@ -94,9 +93,9 @@ class Paths:
         return list(family_of(options).locations(options).values())
 
     def encoder(self, cell: Cell, modality: Modality) -> tuple[str, Kind]:
-        return (
-            (str(cell.image_encoder), "clip") if ENCODER_OF[modality] == "image" else (str(cell.text_encoder), "folder")
-        )
+        if ENCODER_OF[modality] == "image":
+            return str(cell.image_encoder), "clip"
+        return str(cell.text_encoder), "folder"
 
     def modalities(self, cell: Cell) -> tuple[Modality, ...]:
         """Whose features its selection reads."""
@@ -183,8 +182,7 @@ class Paths:
         is_papers = dataset.protocol == "paper" and family_of(model).in_paper
         by_likelihood = TASKS[dataset.task].has_choices and getattr(dataset, "answer_by", None) == "likelihood"
         ranks = by_likelihood and backend_for(model).ranks
-        turns = "one" if isinstance(dataset, VlIcl) else "many"
-        return Protocol(is_papers, dataset.instruction, dataset.max_new_tokens, ranks, turns)
+        return Protocol(is_papers, dataset.instruction, dataset.max_new_tokens, ranks, dataset.chat_turns)
 
     @_remembered
     def model(self, name: str) -> Path:

@@ -13,12 +13,13 @@ from mmices.datasets.drawn import is_drawn as has_pictures
 from mmices.download.archives import is_unpacked
 from mmices.download.weights import Kind, hub_cache, is_local, pinned_weights
 from mmices.files import RESULTS, WORK
+from mmices.grouping import grouped
 from mmices.reporting.stage import Drawing
 from mmices.reporting.target_results import TargetResults
 from mmices.selection.configured import Comparison
 from mmices.source import library_versions
 from mmices.tracking.logged import Logged, is_logged, read_logged
-from mmices.workflow.batches import answered_batches, grouped, new_batches, read_batch
+from mmices.workflow.batches import answered_batches, new_batches, read_batch
 from mmices.workflow.drawings import DRAWN, drawing_of, is_drawn, report_drawing, results_of, sources_of
 from mmices.workflow.goals import Goals, cells_of
 from mmices.workflow.paths import DRAWN_LISTS, LOGGED, Paths

@@ -17,6 +17,7 @@ from mmices.errors import InputError, explain, listing
 from mmices.files import RESULTS, read_record
 from mmices.results import REPORT
 from mmices.targets.catalogue import descriptions, overview
+from mmices.targets.declaration import Target
 from mmices.workflow import warm_jobs
 from mmices.workflow.drawings import DRAWN, files_of, is_drawn, sources_of
 from mmices.workflow.host import Host
@@ -74,8 +75,8 @@ class Session:
             self._progress.stop()
 
     def target_names(self) -> list[str]:
-        for name in self.config.experiments.keys() & {rule.name for rule in self._workflow.rules}:
-            sys.exit(f"{ERROR}experiments.{name}: that name is taken by a rule of the workflow")
+        if taken := self.config.experiments.keys() & {rule.name for rule in self._workflow.rules}:
+            sys.exit(f"{ERROR}experiments.{min(taken)}: that name is taken by a rule of the workflow")
         return list(descriptions(self.config))
 
     @cached_property
@@ -145,13 +146,10 @@ class Session:
         for sources in reached & self.plan.drawings.keys():
             if not is_drawn(self.plan.drawings[sources], sources) and not self._workflow.touch:
                 sys.exit(f"{ERROR}{sources.stem} is still out of date; run the same command again.")
-        if "all" in self.asked and targets:
+        if "all" not in self.asked:
+            _show(targets)
+        elif targets:
             print("The tables are in results/tables and the figures in results/figures.", file=sys.stderr)
-        for target in targets if "all" not in self.asked else ():
-            if not target.is_figure:
-                print_table(target.name)
-        for target in targets if "all" not in self.asked else ():
-            print(f"See {', '.join(map(str, files_of(target)))}", file=sys.stderr)
         if REPORT in reached:
             print(f"See {REPORT}", file=sys.stderr)
         if any(target.needs_scores for target in targets):
@@ -196,6 +194,14 @@ class NodeSession:
 
     def target_names(self) -> list[str]:
         return []
+
+
+def _show(targets: list[Target]) -> None:
+    for target in targets:
+        if not target.is_figure:
+            print_table(target.name)
+    for target in targets:
+        print(f"See {', '.join(map(str, files_of(target)))}", file=sys.stderr)
 
 
 def _command() -> str:

@@ -4,7 +4,6 @@ import math
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from mmices.backends.backend import Answered, Prediction
 from mmices.download.weights import weight_files
 from mmices.engine.sequence import Decoding, Generation, Tokens
+from mmices.grouping import positions_of
 from mmices.hardware import best_device, choose_dtype, device_name, dtype_name
 from mmices.prompts.prompt import Prompt, Request
 from mmices.source import library_versions
@@ -96,9 +96,7 @@ class Engine(ABC):
         self, requests: Sequence[Request], tokens: Sequence[Tokens], beams: int | None = None
     ) -> Iterator[tuple[Decoding, list[tuple[int, Generation]]]]:
         """`generate`, for an experiment's requests, which may differ in how they end or in being ranked."""
-        kinds = defaultdict(list)
-        for index, request in enumerate(requests):
-            kinds[request.further_stops, bool(request.continuations)].append(index)
+        kinds = positions_of((request.further_stops, bool(request.continuations)) for request in requests)
         for (stops, _), group in kinds.items():
             decoding = self.model.prompter.decoding(experiment=True, further_stops=stops)
             decoding = replace(decoding, beams=beams or decoding.beams)

@@ -120,9 +120,10 @@ class Original:
         inputs = pixels.to(self.device, self.dtype), text["input_ids"], text["attention_mask"]
         if decoding is None:
             return log_probability(self.model(*inputs).logits[0], text["input_ids"][0], scored)
-        options = generate_options(Decoding(**decoding), max(limits), self.tokenizer.pad_token_id)
+        rules = Decoding(**decoding)
+        options = generate_options(rules, max(limits), self.tokenizer.pad_token_id)
         output = self.model.generate(*inputs, **options)
-        return read_output(output, text["input_ids"].shape[1], Decoding(**decoding), self.dtype)
+        return read_output(output, text["input_ids"].shape[1], rules, self.dtype)
 
 
 def serve() -> None:

@@ -35,9 +35,9 @@ class _CrossBlock:
         return self._heads(self._attention.q_proj(self._layer.input_layernorm(x)), "q_layer_norm")
 
     def keys_values(self, latents: Tensor) -> tuple[Tensor, Tensor]:
-        return self._heads(self._attention.k_proj(latents), "k_layer_norm"), self._heads(
-            self._attention.v_proj(latents)
-        )
+        keys = self._heads(self._attention.k_proj(latents), "k_layer_norm")
+        values = self._heads(self._attention.v_proj(latents))
+        return keys, values
 
     def output(self, mixed: Tensor) -> Tensor:
         return self._attention.o_proj(mixed).mul_(self._layer.alpha_cross_attn.tanh().flatten())
