@@ -10,7 +10,9 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from mmices.download.weights import resolve
 from mmices.errors import InputError
+from mmices.features import encoders
 from mmices.models.networks.language_models import read_architecture
 from mmices.models.networks.open_flamingo import Skeleton
 from tests.goldens import GOLDENS, expected, golden, model_of, requests, runner_of, spec
@@ -192,3 +194,13 @@ def test_real_idefics_shapes_run_through_our_layers_on_the_meta_device(added, mo
         )
         keys, _ = idefics._CrossBlock(model.model.gated_cross_attn_layers[7]).keys_values(torch.empty(2, 64, 1280))
     assert keys.shape == (2, 64, decoder.geometry.heads, decoder.geometry.head_width) == (2, 64, 32, 128)
+
+
+def test_no_kernel_is_fetched_from_the_hub(monkeypatch, text_encoder):
+    from transformers import PreTrainedModel
+
+    asked = []
+    monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda model, wanted, *_: asked.append(wanted))
+    model_of(spec("idefics")).network.check()
+    encoders.text_encoder.__wrapped__(resolve(str(text_encoder), "folder"))
+    assert asked == [False, False]

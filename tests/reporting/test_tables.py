@@ -10,6 +10,8 @@ import pytest
 from mmices.cells import Cell, View
 from mmices.config.loading import load_config
 from mmices.reporting import beside_paper, browser, score_files, score_tables
+from mmices.reporting.curves import scores_figure
+from mmices.reporting.entries import read_results
 from mmices.reporting.latex import latex, latex_text
 from mmices.reporting.sheets import Box, Sheet, markdown, plain
 from mmices.reporting.table_files import comma_separated
@@ -92,6 +94,19 @@ def test_any_two_methods_or_models_are_compared(telling):
         assert float(row["difference"]) == pytest.approx(ours - theirs, abs=1e-3)
     least = min(rows, key=lambda row: float(row["p"]))
     assert float(least["p_holm"]) == pytest.approx(9 * float(least["p"]), rel=0.01)
+
+
+def test_a_figure_names_a_common_order_once_and_has_no_negative_scores(project):
+    write_lines("test.jsonl", [row | {"answers": "never shown"} for row in read_lines("test.jsonl")])
+    project.experiment.update(models=["copy-last"], methods=["random", "rices", "mmices"], order="nearest-last")
+    project.run()
+    plan = project.plan()
+    figure = scores_figure(read_results(results_of(plan.paths, plan.goals.targets[0]).entries), intervals=True)
+    [axes] = figure.axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["Random", "RICES", "MMICES"]
+    assert "nearest-last" in figure.get_supxlabel()
+    low, high = axes.get_ylim()
+    assert min(tick for tick in axes.get_yticks() if low <= tick <= high) == 0
 
 
 def test_a_table_names_what_could_confound_it(project):
