@@ -25,6 +25,7 @@ SECTIONS = (
     "features",
     "scoring",
     "waits",
+    "interfaces",
     "scaling",
     "full_size",
     "of3b",

@@ -45,9 +45,9 @@ def mmices(*arguments: str) -> tuple[float, float]:
     return process(sys.executable, "-m", "mmices", *arguments)
 
 
-def figure(name: str, value: float) -> None:
+def figure(name: str, value: float, note: str = "") -> None:
     FIGURES[name].append(value)
-    print(f"{name}: {value:,.2f}", flush=True)
+    print(f"{name}: {value:,.2f}" + (f" [{note}]" if note else ""), flush=True)
 
 
 def ratio(work: str, ours: float, baseline: float, target: float | None = None, note: str = "") -> None:
