@@ -31,7 +31,7 @@ class Picture(NamedTuple):
 
 
 class HeldPicture(Picture):
-    """One that has no file."""
+    """One whose pixels are in memory. It may have no file."""
 
     image: Image.Image
     data_url = ""  # if it came as one
@@ -53,19 +53,23 @@ def identify(path: str, as_stored: bool = False) -> Picture:
     return Picture(pixel_key(image), path, image.width, image.height, as_stored)
 
 
-def picture_of(image: "str | os.PathLike[str] | Image.Image") -> Picture:
-    """From what a user's code gives."""
+def picture_of(image: "str | os.PathLike[str] | Image.Image", hold: bool = False) -> Picture:
+    """From what a user's code gives. `hold` keeps a file's pixels, for a picture that is about to be read again."""
     if isinstance(image, str | os.PathLike):
-        return identify(os.fspath(image))
+        path = os.fspath(image)
+        return _holding(read_image(path), path) if hold else identify(path)
     if not isinstance(image, Image.Image):
         raise InputError(f"an image is a path or a Pillow image, not {type(image).__name__}")
     return held(image)
 
 
 def held(image: Image.Image) -> HeldPicture:
-    pixels = as_seen(image.copy())
+    return _holding(as_seen(image.copy()), "")
+
+
+def _holding(pixels: Image.Image, path: str) -> HeldPicture:
     pixels.info.clear()
-    picture = HeldPicture(pixel_key(pixels), "", *pixels.size)
+    picture = HeldPicture(pixel_key(pixels), path, *pixels.size)
     picture.image = pixels
     return picture
 

@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw
 
 from mmices.errors import InputError
 from mmices.picture import identify
-from mmices.prompts.chat import data_url
+from mmices.prompts.data_urls import data_url
 from mmices.workflow.forecast import forecast
 from tests.chat_server import KEY, chat_server, completion
 from tests.needs import ROOT, program

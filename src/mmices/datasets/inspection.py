@@ -5,6 +5,8 @@ import os
 import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -18,26 +20,36 @@ from mmices.source import code_of
 _BATCH = 5_000
 
 
-def inspect_images(places: Mapping[str, str], as_stored: bool) -> tuple[dict[str, Picture], dict[str, str]]:
-    """The picture at each path, and each picture's thumbnail. Unchanged files are remembered.
+def inspect_image(path: str, as_stored: bool = False) -> tuple[str, int, int, str]:
+    """Its key, width, height and thumbnail."""
+    image = read_image(path, as_stored)
+    return pixel_key(image), image.width, image.height, thumbnail(image)
 
-    `places` says where a path was read.
-    """
-    index = CACHE / "pictures" / code_of(["datasets/inspection.py"]).digest
+
+def _known(index: Path) -> dict[str, Any]:
     known = {}
     for part in index.glob("*.json"):
         try:
             known.update(json.loads(part.read_bytes()))
         except ValueError:  # damaged, so its images are decoded again
             part.unlink(missing_ok=True)
+    return known
+
+
+def inspect_images(places: Mapping[str, str], as_stored: bool) -> tuple[dict[str, Picture], dict[str, str]]:
+    """The picture at each path, and each picture's thumbnail. Unchanged files are remembered.
+
+    `places` says where a path was read.
+    """
+    index = CACHE / "pictures" / code_of(["datasets/inspection.py"]).digest
+    known = _known(index)
     names = {path: f"{as_stored}:{stamp(path)}:{path}" for path in places}
     unknown = [path for path, name in names.items() if name not in known]
     broken = []
 
     def attempt(path: str) -> tuple[str, int, int, str] | InputError:
         try:
-            image = read_image(path, as_stored)
-            return pixel_key(image), image.width, image.height, thumbnail(image)
+            return inspect_image(path, as_stored)
         except InputError as error:
             return error
 

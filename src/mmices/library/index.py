@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mmices.datasets.copies import are_alike, may_be_copies, quarters, thumbnail
+from mmices.datasets.copies import are_alike, may_be_copies, quarters
 from mmices.datasets.examples import PICTURE, Examples, numbered
 from mmices.datasets.overlap import overlapping
 from mmices.errors import InputError
@@ -205,16 +205,14 @@ class Index:
 
     def _remember(self, folder: Path, segments: list[str]) -> None:
         self._folders = list(dict.fromkeys([folder / _PICTURES, *self._folders]))
-        self._saved = _Saved(
-            folder, segments, len(self.table), {name: len(one.rows) for name, one in self._vectors.items()}
-        )
+        vectors = {modality: len(matrix.rows) for modality, matrix in self._vectors.items()}
+        self._saved = _Saved(folder, segments, len(self.table), vectors)
 
     def load(self, folder: Path, segments: list[str]) -> None:
         try:
             tables = [pq.read_table(folder / f"{name}.parquet", page_checksum_verification=True) for name in segments]
-            self.table = pa.concat_tables(
-                [self.table, *(one.cast(self.table.schema) for one in tables)]
-            ).combine_chunks()
+            tables = [table.cast(self.table.schema) for table in tables]
+            self.table = pa.concat_tables([self.table, *tables]).combine_chunks()
             for modality in self._vectors if segments else ():
                 parts = [np.asarray(np.load(folder / f"{name}.{modality}.npy", mmap_mode="r")) for name in segments]
                 self._vectors[modality] = _Matrix(parts[0] if len(parts) == 1 else np.concatenate(parts))
@@ -229,7 +227,3 @@ def read_manifest(folder: Path) -> tuple[dict[str, Any], list[str]]:
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise InputError(f"{folder / _MANIFEST} is not a selector that this version of mmices can read")
     return manifest["settings"], manifest["segments"]
-
-
-def thumbnail_bytes(picture: Picture) -> bytes:
-    return bytes.fromhex(thumbnail(picture.open()))

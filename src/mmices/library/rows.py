@@ -13,10 +13,11 @@ from mmices.datasets.embedded import Unpacker
 from mmices.datasets.example import Example
 from mmices.datasets.examples import one_or_all
 from mmices.datasets.imagefolder import read_imagefolder
+from mmices.datasets.inspection import inspect_image
 from mmices.datasets.rows import RowReader, row_files
 from mmices.errors import InputError
 from mmices.options.datasets import RowFiles
-from mmices.picture import Picture, identify, picture_of, saved_in
+from mmices.picture import Picture, picture_of, saved_in
 from mmices.records import read_records, record_of
 from mmices.tasks import TASKS
 
@@ -27,6 +28,7 @@ _IMAGE_KEYS = ("image", "images", "file_name")
 class Row(NamedTuple):
     example: Example
     pictures: tuple[Picture, ...]
+    thumbnails: list[bytes]
     given: str  # as JSON, with null for each picture that came without a file
 
 
@@ -64,24 +66,32 @@ def read(rows: Rows, dataset: RowFiles, first_number: int, held: Path, needs_ans
             records.append(record_of({name: _with_paths(value, held) for name, value in row.items()}, f"row {number}"))
         examples = reader.examples(records, dataset.images, needs_answers)
 
-    places = {image: example.place for example in reversed(examples) for image in example.images}
-
-    def checked(path: str) -> Picture:
-        try:
-            return identify(str(Path(path).absolute()))
-        except InputError as error:
-            raise InputError(f"{error} ({places[path]})") from None
-
-    with ThreadPoolExecutor(8) as pool:
-        pictures = dict(zip(places, pool.map(checked, places), strict=True))
+    found = _inspected(examples)
     return [
         Row(
             example,
-            tuple(map(pictures.__getitem__, example.images)),
+            tuple(found[image][0] for image in example.images),
+            [found[image][1] for image in example.images],
             json.dumps(dict(given.get(example.place) or _as_row(example, dataset, held)), default=_plain),
         )
         for example in examples
     ]
+
+
+def _inspected(examples: list[Example]) -> dict[str, tuple[Picture, bytes]]:
+    """By path, each picture and its thumbnail."""
+    places = {image: example.place for example in reversed(examples) for image in example.images}
+
+    def inspect(path: str) -> tuple[Picture, bytes]:
+        absolute = str(Path(path).absolute())
+        try:
+            key, width, height, thumbnail = inspect_image(absolute)
+        except InputError as error:
+            raise InputError(f"{error} ({places[path]})") from None
+        return Picture(key, absolute, width, height), bytes.fromhex(thumbnail)
+
+    with ThreadPoolExecutor(8) as pool:
+        return dict(zip(places, pool.map(inspect, places), strict=True))
 
 
 def _with_paths(value: Any, held: Path) -> Any:

@@ -16,12 +16,13 @@ from pydantic import AfterValidator, Field
 
 from mmices.cells import Order
 from mmices.config.loading import load_config, validated
+from mmices.datasets.copies import thumbnail
 from mmices.datasets.example import id_order
 from mmices.download.weights import Weights, resolve
 from mmices.errors import InputError, require_known
 from mmices.features.modalities import ENCODER_OF, text_of
 from mmices.library import rows as reading
-from mmices.library.index import Index, read_manifest, thumbnail_bytes
+from mmices.library.index import Index, read_manifest
 from mmices.options.base import Count, Strict
 from mmices.options.datasets import RowFiles
 from mmices.picture import Picture, joint_key, picture_of
@@ -30,7 +31,7 @@ from mmices.prompts.order import arrangement
 from mmices.prompts.prompt import Prompt, PromptExample, Protocol
 from mmices.selection.method import Problem
 from mmices.selection.methods import METHODS
-from mmices.selection.pool import Indices, Vectors
+from mmices.selection.pool import Indices, Pool, Space, Vectors
 from mmices.tasks import TASKS
 
 ImageLike = str | os.PathLike[str] | Image.Image
@@ -55,6 +56,7 @@ class _Settings(Strict):
 class _Query(NamedTuple):
     example: PromptExample  # its answer is a draft, or for the oracle the true one
     group: str
+    thumbnails: list[bytes]
 
 
 class Selector:
@@ -94,22 +96,20 @@ class Selector:
             return
         examples = [row.example for row in read]
         ids = pa.array([example.id for example in examples])
-        for place in np.flatnonzero(pc.is_in(ids, self._index.table["id"]))[:1]:
-            raise InputError(f"{examples[place].place}: the selector already has the id '{examples[place].id}'")
-
+        if len(taken := np.flatnonzero(pc.is_in(ids, self._index.table["id"]))):
+            first = examples[taken[0]]
+            raise InputError(f"{first.place}: the selector already has the id '{first.id}'")
         shown = [
             PromptExample(one.id, row.pictures, one.question, one.answers[0])
             for one, row in zip(examples, read, strict=True)
         ]
-        smalls = {one.key: one for row in read for one in row.pictures}
-        thumbnails = {key: thumbnail_bytes(picture) for key, picture in smalls.items()}
         columns = {
             name: [getattr(one, name) for one in examples] for name in ("id", "question", "answers", "choices", "group")
         }
         columns |= {
             "sort_key": [id_order(example)[0] for example in examples],
             "pictures": [list(map(self._as_kept, row.pictures)) for row in read],
-            "thumbnails": [[thumbnails[picture.key] for picture in row.pictures] for row in read],
+            "thumbnails": [row.thumbnails for row in read],
             "image_key": [joint_key(row.pictures) for row in read],
             "given": [row.given for row in read],
         }
@@ -166,9 +166,11 @@ class Selector:
         """For rows of the same form as the selector's own, which need no answers."""
         with tempfile.TemporaryDirectory() as held:
             asked = []
-            for example, pictures, _ in reading.read(queries, self._dataset, 1, Path(held), needs_answers=False):
+            for row in reading.read(queries, self._dataset, 1, Path(held), needs_answers=False):
+                example = row.example
                 answer = "".join(example.answers[:1]) if self._method.is_oracle else example.columns.get("draft", "")
-                asked.append(_Query(PromptExample(example.id, pictures, example.question, answer), example.group))
+                query = PromptExample(example.id, row.pictures, example.question, answer)
+                asked.append(_Query(query, example.group, row.thumbnails))
             return list(map(self._given, self._choose(asked, shots))) if asked else []
 
     def messages(
@@ -189,12 +191,14 @@ class Selector:
     def _query(
         self, image: Any, question: str, id: object = None, group: object = "", choices: Any = None, draft: str = ""
     ) -> _Query:
-        pictures = tuple(map(picture_of, image if isinstance(image, list | tuple) else [image]))
+        images = image if isinstance(image, list | tuple) else [image]
+        pictures = tuple(picture_of(one, hold=True) for one in images)
         question = question.strip() or self._dataset.question or self._task.default_question or ""
         if not pictures or (self._task.has_question and not question):
             raise InputError("a query needs an image and, as the selector's rows have, a question")
         name = f"{joint_key(pictures)} {question}" if id is None else str(id)
-        return _Query(PromptExample(name, pictures, question, draft, tuple(choices or ())), str(group))
+        thumbnails = [bytes.fromhex(thumbnail(picture.open())) for picture in pictures]
+        return _Query(PromptExample(name, pictures, question, draft, tuple(choices or ())), str(group), thumbnails)
 
     def _given(self, places: Indices) -> list[dict[str, Any]]:
         rows = self._index.rows(places)
@@ -213,31 +217,27 @@ class Selector:
         if (method.is_oracle or method.drafting(self._task)) and not all(example.answer for example in examples):
             raise InputError(f"'{method.name}' compares the query's answer or caption; give a first one as `draft`")
 
-        index = self._index
-        forbidden = [np.empty(0, np.int64)] * len(queries)
-        if settings.own_image == "exclude":
-            forbidden = [index.showing(one.images, list(map(thumbnail_bytes, one.images))) for one in examples]
-        pool = replace(
-            index.pool,
-            query_ids=[one.id for one in examples],
-            forbidden=forbidden,
-            one_per_image=settings.one_per_image,
-        )
-        if pool.groups is not None:
-            numbers = index.group_numbers
-            pool = replace(
-                pool, query_groups=np.array([numbers[require_known(one.group, numbers, "group")] for one in queries])
-            )
-        spaces = {
-            modality: replace(
-                space,
-                query_vectors=self._encode("image" if modality == "cross" else modality, examples),
-                query_rows=np.arange(len(queries)),
-            )
-            for modality, space in index.spaces.items()
-        }
-        ranked = method.choose(Problem(pool, shots, spaces, settings.k, settings.seed, settings.weight))
+        spaces = {modality: self._space(modality, examples) for modality in self._index.spaces}
+        ranked = method.choose(Problem(self._pool(queries), shots, spaces, settings.k, settings.seed, settings.weight))
         order = (settings.order if method.ranks else None) or method.order
         return [
             row[arrangement(order, shots, settings.seed, one.id)] for row, one in zip(ranked, examples, strict=True)
         ]
+
+    def _pool(self, queries: list[_Query]) -> Pool:
+        index = self._index
+        forbidden = [np.empty(0, np.int64)] * len(queries)
+        if self._settings.own_image == "exclude":
+            thumbnails = {query.example.images: query.thumbnails for query in queries}
+            showing = {pictures: index.showing(pictures, own) for pictures, own in thumbnails.items()}
+            forbidden = [showing[query.example.images] for query in queries]
+        ids = [query.example.id for query in queries]
+        pool = replace(index.pool, query_ids=ids, forbidden=forbidden, one_per_image=self._settings.one_per_image)
+        if pool.groups is None:
+            return pool
+        groups = [index.group_numbers[require_known(query.group, index.group_numbers, "group")] for query in queries]
+        return replace(pool, query_groups=np.array(groups))
+
+    def _space(self, modality: str, queries: list[PromptExample]) -> Space:
+        vectors = self._encode("image" if modality == "cross" else modality, queries)
+        return replace(self._index.spaces[modality], query_vectors=vectors, query_rows=np.arange(len(queries)))

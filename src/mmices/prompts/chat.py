@@ -1,14 +1,9 @@
 """A prompt as the turns of a chat, before any model's template."""
 
-import base64
-import io
-from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from PIL import Image
-
-from mmices.picture import HeldPicture, Picture
+from mmices.picture import Picture
+from mmices.prompts.data_urls import data_url
 from mmices.prompts.prompt import Prompt, PromptExample
 from mmices.tasks import TASKS
 
@@ -66,31 +61,3 @@ def openai_messages(
         {"role": role, "content": [part(one) for one in parts if one] if role == "user" else "".join(map(str, parts))}
         for role, parts in turns
     ]
-
-
-@lru_cache(maxsize=256)
-def data_url(picture: Picture, max_pixels: int | None) -> str:
-    """The file itself if any server would read the same pixels from it; else those pixels as PNG."""
-    image = picture.open()
-    scale = ((max_pixels or image.width * image.height) / (image.width * image.height)) ** 0.5
-    if scale >= 1 and isinstance(picture, HeldPicture) and picture.data_url:
-        return picture.data_url
-    if scale >= 1 and (kind := _plain_format(picture)):
-        content = Path(picture.path).read_bytes()
-    else:
-        if scale < 1:
-            image = image.resize((max(1, int(image.width * scale)), max(1, int(image.height * scale))))
-        stream = io.BytesIO()
-        image.info.clear()
-        image.save(stream, kind := "png", compress_level=3)
-        content = stream.getvalue()
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def _plain_format(picture: Picture) -> str | None:
-    """A file with EXIF data is not plain: it may be rotated, and may say where it was taken."""
-    if not picture.path:
-        return None
-    with Image.open(picture.path) as image:
-        is_plain = image.mode in ("RGB", "L") and not image.has_transparency_data and not image.getexif()
-        return str(image.format).lower() if is_plain and image.format in ("JPEG", "PNG") else None

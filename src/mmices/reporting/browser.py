@@ -13,9 +13,16 @@ from mmices.prompts.prompt import MARK, PromptExample
 from mmices.reporting.names import series_names, written
 from mmices.reporting.samples import Sample, read_samples, thumbnail_bytes
 from mmices.reporting.target_results import Entry, TargetResults
+from mmices.threads import ahead
 
 BUDGET = 15_000_000
 _MOST_SAMPLES = 20_000  # over all cells; more would not fit
+_QUERY_PIXELS = 288
+_DEMONSTRATION_PIXELS = 112
+
+
+def _encoded(pictures: tuple[Picture, ...], size: int) -> str:
+    return base64.b64encode(thumbnail_bytes(pictures, size, "WEBP", quality=55, method=1)).decode()
 
 
 class _Shared:
@@ -25,6 +32,7 @@ class _Shared:
         self.values: list[Any] = []
         self.bytes = 0
         self._numbers: dict[Any, int] = {}
+        self.encoded = cache(_encoded)  # which other threads fill
 
     def _add(self, key: Any, value: Any) -> int:
         self._numbers[key] = len(self.values)
@@ -35,16 +43,16 @@ class _Shared:
     def text(self, text: str) -> int:
         return self._numbers[text] if text in self._numbers else self._add(text, text)
 
-    def picture(self, pictures: Sequence[Picture], size: int) -> int | None:
+    def picture(self, pictures: tuple[Picture, ...], size: int) -> int | None:
         if not pictures:
             return None
         if (key := (joint_key(pictures), size)) not in self._numbers:
-            self._add(key, base64.b64encode(thumbnail_bytes(pictures, size, "WEBP", 55)).decode())
+            self._add(key, self.encoded(pictures, size))
         return self._numbers[key]
 
     def demonstration(self, shown: PromptExample) -> int:
         if shown not in self._numbers:
-            self._add(shown, [self.picture(shown.images, 112), shown.question, shown.answer])
+            self._add(shown, [self.picture(shown.images, _DEMONSTRATION_PIXELS), shown.question, shown.answer])
         return self._numbers[shown]
 
 
@@ -66,9 +74,13 @@ def _groups(targets: Sequence[TargetResults]) -> Iterator[tuple[dict[str, Any], 
                 yield about | {"seed": "none" if seed is None else seed, "methods": names, "queries": []}, files
 
 
+def _query_pictures(found: list[Sample]) -> tuple[Picture, ...]:
+    """As they are where no setting has blanked or removed them."""
+    return next((one.query.images for one in found if any(image.path for image in one.query.images)), ())
+
+
 def _query(name: str, found: list[Sample], shared: _Shared) -> dict[str, Any]:
     first = found[0]
-    pictures = next((one.query.images for one in found if any(image.path for image in one.query.images)), ())
     runs = [
         [
             one.prediction,
@@ -80,7 +92,7 @@ def _query(name: str, found: list[Sample], shared: _Shared) -> dict[str, Any]:
     ]
     return {
         "id": name,
-        "picture": shared.picture(pictures, 288),
+        "picture": shared.picture(_query_pictures(found), _QUERY_PIXELS),
         "question": shared.text(first.query.question),
         "about": shared.text("; ".join(filter(None, [" | ".join(first.query.choices), *first.parts]))),
         "answers": shared.text(" | ".join(dict.fromkeys(first.answers))),
@@ -99,10 +111,20 @@ def browser_data(targets: Sequence[TargetResults]) -> dict[str, Any]:
         for rank, name in enumerate(samples(files[0]))
     ]
     shared = _Shared()
-    for _, group, files, name in sorted(turns, key=lambda turn: turn[0]):
+
+    def prepare(turn: tuple[int, dict[str, Any], list[Path], str]) -> tuple[dict[str, Any], str, list[Sample]]:
+        _, group, files, name = turn
+        found = [samples(file)[name] for file in files]
+        wanted = [(shown.images, _DEMONSTRATION_PIXELS) for one in found for shown in one.demonstrations]
+        for pictures, size in [(_query_pictures(found), _QUERY_PIXELS), *wanted]:
+            if pictures:
+                shared.encoded(pictures, size)
+        return group, name, found
+
+    for group, name, found in ahead(prepare, sorted(turns, key=lambda turn: turn[0]), depth=8):
         if shared.bytes > BUDGET:
             break
-        query = _query(name, [samples(file)[name] for file in files], shared)
+        query = _query(name, found, shared)
         shared.bytes += len(json.dumps(query))
         group["queries"].append(query)
     return {"shared": shared.values, "groups": [group for group, _ in groups if group["queries"]]}

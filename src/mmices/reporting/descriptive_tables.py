@@ -40,7 +40,7 @@ def _box(name: str, shown: PromptExample, text: str, bold: bool = False) -> Box:
         return Box(text, bold)
     picture = f"{name}-pictures/{joint_key(shown.images)}.jpg"
     with atomic(TABLES / picture) as partial:
-        partial.write_bytes(thumbnail_bytes(shown.images, 160, "JPEG", 85))
+        partial.write_bytes(thumbnail_bytes(shown.images, 160, "JPEG", quality=85))
     return Box(text, bold, picture)
 
 

@@ -86,7 +86,7 @@ def side_by_side(pictures: Sequence[Picture], size: int) -> Image.Image:
     return strip
 
 
-def thumbnail_bytes(pictures: Sequence[Picture], size: int, kind: str, quality: int) -> bytes:
+def thumbnail_bytes(pictures: Sequence[Picture], size: int, kind: str, **options: int) -> bytes:
     stream = io.BytesIO()
-    side_by_side(pictures, size).save(stream, kind, quality=quality)
+    side_by_side(pictures, size).save(stream, kind, **options)
     return stream.getvalue()

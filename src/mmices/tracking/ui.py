@@ -20,7 +20,7 @@ _CURRENT = {"searchFilter": "tags.current = 'true'"}
 _VIEW = "mmices"  # a shared view of the runs table, which is the only way to choose its columns
 _NAME = "attributes.`Run Name`"
 _SCORES = _CURRENT | {
-    "columnOrder": [_NAME],  # only a column that is listed here gets its width
+    "columnOrder": [_NAME, "metrics.`score`"],  # only a column that is listed here gets its width
     "columnWidths": {_NAME: 440},
     "orderByKey": "metrics.`score`",
     "orderByAsc": False,

@@ -86,17 +86,16 @@ class ServerAnswerer:
 
     def ask(self, turns: list[Turn], limit: int) -> Prediction:
         options = self._options
-        messages: Any = openai_messages(turns, options.max_pixels, options.detail)
+        messages = openai_messages(turns, options.max_pixels, options.detail)
         start = time.perf_counter()
         for _ in range(_MALFORMED_TRIES):
             limit_field = self._limit_field
             fields = {"temperature": 0, limit_field: limit, **(options.parameters or {})}
+            body = {"model": options.name, "messages": messages}
+            body |= {name: value for name, value in fields.items() if value is not None}
             try:
-                response = self.client.chat.completions.with_raw_response.create(
-                    model=options.name,
-                    messages=messages,
-                    extra_body={name: value for name, value in fields.items() if value is not None},
-                )
+                # The package's typed call would take longer to walk through the messages than a server to answer.
+                reply = self.client.post("/chat/completions", body=body, cast_to=str)
             except openai.APIError as error:
                 if error.code in _FILTERED:
                     return Prediction("", refused=True)
@@ -104,7 +103,7 @@ class ServerAnswerer:
                     raise self.explained(error) from None
                 self._limit_field = "max_completion_tokens"  # which newer hosted models ask for
                 continue
-            if prediction := _read(response.http_response.text):
+            if prediction := _read(reply):
                 seconds = (time.perf_counter() - start) / options.concurrency
                 return prediction._replace(text=self._without_key(prediction.text), seconds=seconds)
         raise InputError(f"{options.url} keeps sending replies that are not chat completions; check the address")
@@ -125,9 +124,8 @@ class ServerAnswerer:
         pool = ThreadPoolExecutor(self._options.concurrency)
         try:
             while running or (waiting and not failure):
-                while (
-                    waiting and not failure and len(running) < (self._options.concurrency if self._has_answered else 1)
-                ):
+                at_once = self._options.concurrency if self._has_answered else 1
+                while waiting and not failure and len(running) < at_once:
                     index = waiting.pop()
                     running[pool.submit(self.ask, conversations[index], limits[index])] = index
                 for future in wait(running, _HELD_SECONDS, FIRST_COMPLETED).done:
