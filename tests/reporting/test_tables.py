@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import re
+from itertools import combinations
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -103,10 +104,32 @@ def test_a_figure_names_a_common_order_once_and_has_no_negative_scores(project):
     plan = project.plan()
     figure = scores_figure(read_results(results_of(plan.paths, plan.goals.targets[0]).entries), intervals=True)
     [axes] = figure.axes
-    assert [label.get_text() for label in axes.get_xticklabels()] == ["Random", "RICES", "MMICES"]
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["Random", "RICES", "MMICES"]
     assert "nearest-last" in figure.get_supxlabel()
-    low, high = axes.get_ylim()
-    assert min(tick for tick in axes.get_yticks() if low <= tick <= high) == 0
+    low, high = axes.get_xlim()
+    assert min(tick for tick in axes.get_xticks() if low <= tick <= high) == 0
+
+
+@pytest.mark.parametrize("shots", [[2], [1, 2]], ids=["points", "curves"])
+def test_a_figure_grows_with_many_long_names(project, shots):
+    project.config["methods"] = {
+        f"a-method-with-a-rather-long-name-{number}": {"base": "random"} for number in range(7)
+    }
+    settings = ["standard", "blank-demo-images"]
+    project.experiment.update(
+        models="copy-last", methods=list(project.config["methods"]), settings=settings, shots=shots
+    )
+    project.run()
+    plan = project.plan()
+    figure = scores_figure(read_results(results_of(plan.paths, plan.goals.targets[0]).entries), intervals=True)
+    figure.draw_without_rendering()
+    [axes] = figure.axes
+    names = figure.legends[0].get_texts() if figure.legends else axes.get_yticklabels()
+    boxes = [part.get_window_extent() for part in (axes, *names)]
+    assert len(names) == 14
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    assert min(boxes[0].size) > 1.5 * figure.dpi
 
 
 def test_a_table_names_what_could_confound_it(project):

@@ -73,3 +73,30 @@ def test_a_changed_answer_in_a_chunk_without_a_checksum_is_not_served(old):
         changed = [texts[0] + "!", *texts[1:]]
         pq.write_table(stored.set_column(1, "text", [changed]).replace_schema_metadata(stored.schema.metadata), chunk)
     assert old.computed_by(*TARGETS) == 4
+
+
+def test_a_config_from_its_manual_still_runs(project):
+    """It defines `flickr30k`, which is now also a preset."""
+    contents = {"questions": {"question": "Why?"}, "annotations": {"answers": [{"answer": "so"}]}}
+    karpathy = []
+    for side, split, numbers in (("train", "train", range(4)), ("val", "test", range(4, 6))):
+        for folder in (f"pictures/{side}", "flickr/images", "annotations"):
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        for number in numbers:
+            shutil.copy(f"photos/{number}.png", f"pictures/{side}/{number}.jpg")
+            shutil.copy(f"photos/{number}.png", f"flickr/images/{number}.jpg")
+            karpathy.append({"filename": f"{number}.jpg", "split": split, "sentences": [{"raw": "a wall"}]})
+        for kind, content in contents.items():
+            records = [{"question_id": number, "image_id": number} | content for number in numbers]
+            Path(f"annotations/{side}_{kind}.json").write_text(json.dumps({kind: records}))
+    Path("flickr/dataset_flickr30k.json").write_text(json.dumps({"images": karpathy}))
+    Path("selector.py").write_text("def pick(query, support, shots, rng):\n    return range(len(support.ids))\n")
+
+    tiny_encoders = project.config["encoders"]
+    project.config = yaml.safe_load((FILLED.parent / "manual-0.1.0.yaml").read_text())
+    project.config["experiments"]["every-key"]["encoders"] = tiny_encoders
+    project.config["datasets"]["flickr30k"]["metric"] = "exact"  # which needs no Java
+    project.run("every-key")
+    scores = {(row["dataset"], row["method"], float(row["mean"])) for row in table("every-key")}
+    methods = project.config["experiments"]["every-key"]["methods"]
+    assert scores == {(dataset, method, 100) for dataset in ("my-vqa", "flickr30k") for method in methods}

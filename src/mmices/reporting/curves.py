@@ -1,7 +1,7 @@
 """Figures of scores: curves over shots, or points where there is one number of shots."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from mmices.reporting.style import footnote, save, styles
 from mmices.reporting.target_results import TargetResults
 
 _Series = dict[str, list[Result]]  # by name, in the order of their shots
+_LETTER_INCHES = 0.065
+_LINE_INCHES = 0.19
 
 
 def _errors(results: Sequence[Result], intervals: bool) -> Any:
@@ -39,13 +41,13 @@ def _draw_curves(axes: Any, series: _Series, looks: dict[str, Any], shots: list[
     axes.set_xticks(range(len(shots)), map(str, shots))
 
 
-def _draw_points(axes: Any, series: _Series, looks: dict[str, Any], intervals: bool) -> None:
-    for number, (name, line) in enumerate(series.items()):
-        axes.errorbar(
-            [number], [line[0].mean], _errors(line, intervals), markersize=5, capsize=2, linewidth=1, **looks[name]
-        )
-    axes.set_xlim(-0.6, len(series) - 0.4)
-    axes.set_xticks(range(len(series)), series, rotation=30, ha="right", rotation_mode="anchor")
+def _draw_points(axes: Any, series: _Series, looks: dict[str, Any], lines: list[str], intervals: bool) -> None:
+    """One below the other, so that names of any length can be read. `lines` has the names, from the top."""
+    for name, [result, *_] in series.items():
+        errors = _errors([result], intervals)
+        axes.errorbar(result.mean, lines.index(name), xerr=errors, markersize=5, capsize=2, linewidth=1, **looks[name])
+    axes.set_ylim(len(lines) - 0.4, -0.6)
+    axes.set_yticks(range(len(lines)), lines)
 
 
 def _series(results: Sequence[Result], names: dict[Result, str]) -> _Series:
@@ -55,65 +57,103 @@ def _series(results: Sequence[Result], names: dict[Result, str]) -> _Series:
     return series
 
 
-def _common_order(results: Sequence[Result]) -> str | None:
-    """If the experiment holds it equal, a note says so once, in place of every name."""
+def _common_options(results: Sequence[Result]) -> dict[str, str]:
+    """Those that the experiment holds equal, each with the note that stands for it in place of every name."""
+    common = {}
     orders = {result.label.order for result in results if order_of(result.facts[0])}
-    return orders.pop() if len(orders) == 1 else None
+    if len(orders) == 1 and (order := orders.pop()):
+        common[order] = f"Ranked demonstrations stand {order}."
+    if all(result.label.one_per_image for result in results):
+        common["one per image"] = "At most one demonstration per image."
+    return common
 
 
 def _names(results: Sequence[Result]) -> dict[Result, str]:
-    order = _common_order(results)
-    return {result: name.replace(f", {order}", "") if order else name for result, name in names_of(results).items()}
+    names = names_of(results)
+    for option in _common_options(results):
+        names = {result: name.replace(f", {option}", "") for result, name in names.items()}
+    return names
+
+
+class _Layout:
+    """A panel per model and dataset, and the names of the series in them."""
+
+    def __init__(self, results: Sequence[Result]) -> None:
+        self.panels = grouped(results, lambda one: (one.label.model, one.label.view.dataset, one.entry.panel))
+        models = len({model for model, _, _ in self.panels})
+        per_model = -(-len(self.panels) // models)
+        self.columns = min(per_model if per_model > 1 else models, 5)
+        self.rows = -(-len(self.panels) // self.columns)
+        self.shots = sorted({result.label.shots for result in results})
+
+        self.panels_differ = any(part for _, _, part in self.panels)  # in their series, which each then names itself
+        self.names: dict[Result, str] = {}
+        for named_together in self.panels.values() if self.panels_differ else [results]:
+            self.names |= _names(named_together)
+        self.looks = styles(list(self.names.values()))
+        self.name_inches = _LETTER_INCHES * max(map(len, self.looks))
+
+    def axes(self, figure: Figure, score_axis: str, suffix: str = "") -> Iterator[tuple[Any, _Series]]:
+        """Each panel's, titled. Those of one dataset share their scale of scores, which is on `x` or `y`."""
+        first_axes: dict[str, Any] = {}
+        for number, ((model, dataset, part), shown) in enumerate(self.panels.items()):
+            shared = {f"share{score_axis}": first_axes.get(dataset)}
+            axes = figure.add_subplot(self.rows, self.columns, number + 1, **shared)
+            first_axes.setdefault(dataset, axes)
+            title = ", ".join(filter(None, [written(model), written(dataset), part, suffix]))
+            axes.set_title(textwrap.fill(title, 30, break_on_hyphens=False))
+            axes.grid(axis=score_axis, linewidth=0.4, alpha=0.5)
+            if score_axis == "x" or first_axes[dataset] is axes or number % self.columns == 0:
+                axes.set(**{f"{score_axis}label": metric_label(shown[0].metric)})
+            yield axes, _series(shown, self.names)
+
+        for dataset, axes in first_axes.items():
+            means = {result.mean for result in self.names if result.label.view.dataset == dataset}
+            if means in ({0}, {100}):  # matplotlib would centre them among scores that cannot be
+                axes.set(**{f"{score_axis}lim": (-4, 104)})
+
+
+def _curves_figure(layout: _Layout, intervals: bool) -> Figure:
+    entry_inches = layout.name_inches + 0.5  # of the legend
+    width = max(3.6, entry_inches, (2.9 if layout.panels_differ else 2.2) * layout.columns)
+    across = int(width // entry_inches)
+    legend_lines = 1 if layout.panels_differ else -(-len(layout.looks) // across)
+    figure = Figure(figsize=(width, 2.2 * layout.rows + 0.4 + _LINE_INCHES * legend_lines), layout="constrained")
+
+    handles: dict[str, Any] = {}
+    for axes, series in layout.axes(figure, "y"):
+        _draw_curves(axes, series, layout.looks, layout.shots, intervals)
+        handles |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+        if layout.panels_differ:
+            axes.legend(fontsize=7, loc="upper center", bbox_to_anchor=(0.5, -0.28), ncols=2)
+    if not layout.panels_differ:
+        figure.legend(list(handles.values()), list(handles), loc="outside upper center", ncols=across)
+    return figure
+
+
+def _points_figure(layout: _Layout, intervals: bool) -> Figure:
+    columns_of_names = layout.columns if layout.panels_differ else 1
+    width = 2.2 * layout.columns + columns_of_names * layout.name_inches + 0.3
+    height = layout.rows * (0.9 + _LINE_INCHES * len(layout.looks)) + 0.4
+    figure = Figure(figsize=(width, height), layout="constrained")
+
+    for axes, series in layout.axes(figure, "x", f"{layout.shots[0]}-shot"):
+        _draw_points(axes, series, layout.looks, list(series if layout.panels_differ else layout.looks), intervals)
+        axes.tick_params(labelleft=layout.panels_differ or axes.get_subplotspec().is_first_col())
+    return figure
 
 
 def scores_figure(results: Sequence[Result], intervals: bool) -> Figure:
-    """A panel per model and dataset. Bars are 95% intervals, or else the seeds' deviation."""
-    panels = grouped(results, lambda result: (result.label.model, result.label.view.dataset, result.entry.panel))
-    models = len({model for model, _, _ in panels})
-    per_model = -(-len(panels) // models)
-    has_own_legends = any(part for _, _, part in panels)
-    columns = min(per_model if per_model > 1 else models, 5)
-    rows = -(-len(panels) // columns)
-    width = max(3.6, (2.9 if has_own_legends else 2.2) * columns)
-    figure = Figure(figsize=(width, 2.2 * rows + 0.6), layout="constrained")
-
-    shots = sorted({result.label.shots for result in results})
-    names: dict[Result, str] = {}
-    for under_one_legend in panels.values() if has_own_legends else [results]:
-        names |= _names(under_one_legend)
-    looks = styles(list(names.values()))
-    first_axes: dict[str, Any] = {}  # of each dataset, whose panels share a scale
-    handles: dict[str, Any] = {}
-    for number, ((model, dataset, part), shown) in enumerate(panels.items()):
-        axes = figure.add_subplot(rows, columns, number + 1, sharey=first_axes.get(dataset))
-        first_axes.setdefault(dataset, axes)
-        title = [written(model), written(dataset), part]
-        if len(shots) > 1:
-            _draw_curves(axes, _series(shown, names), looks, shots, intervals)
-        else:
-            _draw_points(axes, _series(shown, names), looks, intervals)
-            title.append(f"{shots[0]}-shot")
-        axes.set_title(textwrap.fill(", ".join(filter(None, title)), 30, break_on_hyphens=False))
-        axes.grid(axis="y", linewidth=0.4, alpha=0.5)
-        if first_axes[dataset] is axes or number % columns == 0:
-            axes.set_ylabel(metric_label(shown[0].metric))
-        handles |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-        if has_own_legends and len(shots) > 1:
-            axes.legend(fontsize=7, loc="upper center", bbox_to_anchor=(0.5, -0.28), ncols=2)
-    for dataset, axes in first_axes.items():
-        if not any(result.mean for result in results if result.label.view.dataset == dataset):
-            axes.set_ylim(-0.05, 1)  # matplotlib would centre the zeros among negative scores
-    if handles and not has_own_legends:
-        across = max(1, int(14 * width) // (6 + max(map(len, handles))))
-        figure.legend(list(handles.values()), list(handles), loc="outside upper center", ncols=across)
+    """Bars are 95% intervals, or else the seeds' deviation."""
+    layout = _Layout(results)
+    figure = _curves_figure(layout, intervals) if len(layout.shots) > 1 else _points_figure(layout, intervals)
     footnote(figure, _notes(results, intervals))
     return figure
 
 
 def _notes(results: Sequence[Result], intervals: bool) -> list[str]:
     notes = subset_notes(result.label.view for result in results)
-    if order := _common_order(results):
-        notes.append(f"Ranked demonstrations stand {order}.")
+    notes += _common_options(results).values()
     if intervals:
         is_enough = [result.lead.images >= FEWEST_IMAGES for result in results]
         notes += ["Bars: 95% intervals over images."] if any(is_enough) else []

@@ -26,6 +26,7 @@ class TargetResults:
 
     @property
     def is_experiment(self) -> bool:
+        """The paper's targets have titles, and a user's experiment has only its name."""
         return self.title == self.name
 
     @property
