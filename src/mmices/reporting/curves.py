@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -59,7 +59,7 @@ def _series(results: Sequence[Result], names: dict[Result, str]) -> _Series:
 
 def _common_options(results: Sequence[Result]) -> dict[str, str]:
     """Those that the experiment holds equal, each with the note that stands for it in place of every name."""
-    common = {}
+    common: dict[str, str] = {}
     orders = {result.label.order for result in results if order_of(result.facts[0])}
     if len(orders) == 1 and (order := orders.pop()):
         common[order] = f"Ranked demonstrations stand {order}."
@@ -93,8 +93,8 @@ class _Layout:
         self.looks = styles(list(self.names.values()))
         self.name_inches = _LETTER_INCHES * max(map(len, self.looks))
 
-    def axes(self, figure: Figure, score_axis: str, suffix: str = "") -> Iterator[tuple[Any, _Series]]:
-        """Each panel's, titled. Those of one dataset share their scale of scores, which is on `x` or `y`."""
+    def axes(self, figure: Figure, score_axis: Literal["x", "y"], suffix: str = "") -> Iterator[tuple[Any, _Series]]:
+        """Each panel's, titled. Those of one dataset share their scale of scores."""
         first_axes: dict[str, Any] = {}
         for number, ((model, dataset, part), shown) in enumerate(self.panels.items()):
             shared = {f"share{score_axis}": first_axes.get(dataset)}
