@@ -72,6 +72,15 @@ def write_dataset(support_images=12, query_images=3):
     write_lines("test.jsonl", rows[2 * support_images :])
 
 
+def _forget_mlflows_stores():
+    """MLflow keeps a store open by its address, which is the same in every working folder."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+    from mlflow.tracking._tracking_service.utils import _tracking_store_registry
+
+    SqlAlchemyStore._engine_map.clear()
+    _tracking_store_registry._get_store_with_resolved_uri.cache_clear()
+
+
 class Project:
     """Lives in the current folder. Change `config`, then run."""
 
@@ -110,9 +119,11 @@ class Project:
         failures = []
 
         def execute(script, file, edit=False):
-            if script.rulename == "log_to_mlflow" and not tracking:
-                Path(script.output[0]).write_text("{}")
-                return
+            if script.rulename == "log_to_mlflow":
+                if not tracking:
+                    Path(script.output[0]).write_text("{}")
+                    return
+                _forget_mlflows_stores()
             self.ran.append(script.rulename)
             try:
                 with mock.patch.object(sys, "path", sys.path.copy()):  # which each script extends

@@ -91,17 +91,7 @@ def test_a_half_logged_run_is_replaced_and_an_outdated_one_is_marked(project, mo
 
 
 @pytest.fixture
-def control(project, monkeypatch):
-    """MLflow remembers a store by its address, which is relative and would be the same in every test."""
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-    from mlflow.tracking._tracking_service.utils import _tracking_store_registry
-
-    def fresh_client(tracking):
-        SqlAlchemyStore._engine_map.clear()
-        _tracking_store_registry._get_store_with_resolved_uri.cache_clear()
-        return connect(tracking)
-
-    monkeypatch.setattr(logging, "connect", fresh_client)
+def control(project):
     project.experiment["models"] = ["copy-last"]
     return project
 
