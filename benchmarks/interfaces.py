@@ -14,7 +14,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from PIL import Image
+from PIL import ExifTags, Image
 
 import mmices
 from benchmarks import measuring
@@ -41,9 +41,9 @@ def same_start(prediction, answers):
 """
 
 
-def _photo(rng: random.Random, path: Path, size: tuple[int, int] = (640, 480)) -> str:
+def _photo(rng: random.Random, path: Path, size: tuple[int, int] = (640, 480), **options: Any) -> str:
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.frombytes("RGB", (32, 24), rng.randbytes(2304)).resize(size).save(path)
+    Image.frombytes("RGB", (32, 24), rng.randbytes(2304)).resize(size).save(path, **options)
     return str(path)
 
 
@@ -110,17 +110,17 @@ def _config(parts: dict[str, str]) -> dict[str, Any]:
     }
 
 
-def _slowest_rules(earlier: set[str]) -> str:
-    """From Snakemake's records of the jobs that are not among the earlier ones."""
-    spent: Counter[str] = Counter()
-    for rule, start, end in {tuple(json.loads(job)) for job in _jobs() - earlier}:
-        spent[rule] += end - start
-    return ", ".join(f"{rule} {time:.1f}" for rule, time in spent.most_common(3))
-
-
-def _jobs() -> set[str]:
+def _jobs() -> dict[tuple[str, str], float]:
+    """Seconds by rule and log, from Snakemake's records. A job has a record for each of its outputs."""
     records = (json.loads(file.read_text()) for file in Path(".snakemake/metadata").rglob("*") if file.is_file())
-    return {json.dumps([record["rule"], record["starttime"], record["endtime"]]) for record in records}
+    return {(record["rule"], str(record["log"])): record["endtime"] - record["starttime"] for record in records}
+
+
+def _slowest_rules(earlier: dict[tuple[str, str], float]) -> str:
+    spent: Counter[str] = Counter()
+    for (rule, _), time in _jobs().items() - earlier.items():
+        spent[rule] += time
+    return ", ".join(f"{rule} {time:.1f}" for rule, time in spent.most_common(3))
 
 
 def _workflow(size: str, experiments: list[str]) -> None:
@@ -148,7 +148,9 @@ def _library(size: str, parts: dict[str, str]) -> None:
     timed("select_many", lambda: selector.select_many("test.jsonl"))
     some = queries[::_ROWS_A_PICTURE][:100]
     chats = timed("messages", lambda: [selector.messages(one["image"], one["question"]) for one in some])
-    large_photo = _photo(random.Random(1), Path("large.jpg"), (4000, 3000))
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6  # a phone held upright
+    large_photo = _photo(random.Random(1), Path("large.jpg"), (4000, 3000), exif=exif)
     timed("messages for a 12-megapixel photo", lambda: selector.messages(large_photo, "Why?"))
 
     models = {name: mmices.Model(name, "my.yaml") for name in ("fast", "general", "served")}

@@ -12,12 +12,13 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.request import urlopen
 
+import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
 from mmices.errors import InputError
 from mmices.picture import identify
-from mmices.prompts.data_urls import data_url
+from mmices.prompts.openai_format import data_url
 from mmices.workflow.forecast import forecast
 from tests.chat_server import KEY, chat_server, completion
 from tests.needs import ROOT, program
@@ -159,6 +160,18 @@ def test_a_server_gets_the_pixels_that_a_local_model_would():
         sent = decoded(data_url(picture, None))
         assert sent.tobytes() == picture.open().tobytes() and not sent.getexif()
     assert decoded(data_url(identify("plain.jpg"), 200)).size == (20, 10)
+
+
+def test_a_phones_photograph_is_sent_upright_and_at_about_its_files_size():
+    exif = Image.Exif()
+    exif[274] = 6  # to be turned
+    Image.effect_noise((400, 300), 50).convert("RGB").resize((2000, 1500)).save("phone.jpg", exif=exif, quality=92)
+    picture = identify("phone.jpg")
+    url = data_url(picture, None)
+    sent = decoded(url)
+    assert sent.size == (1500, 2000) and not sent.getexif()
+    assert np.abs(np.asarray(sent, int) - np.asarray(picture.open())).mean() < 1
+    assert len(url) < 2.5 * Path("phone.jpg").stat().st_size
 
 
 @pytest.mark.slow

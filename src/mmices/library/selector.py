@@ -26,7 +26,8 @@ from mmices.library.index import Index, read_manifest
 from mmices.options.base import Count, Strict
 from mmices.options.datasets import RowFiles
 from mmices.picture import Picture, joint_key, picture_of
-from mmices.prompts.chat import openai_messages, turns_of
+from mmices.prompts.chat import turns_of
+from mmices.prompts.openai_format import openai_messages
 from mmices.prompts.order import arrangement
 from mmices.prompts.prompt import Prompt, PromptExample, Protocol
 from mmices.selection.method import Problem

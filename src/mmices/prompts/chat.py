@@ -1,9 +1,8 @@
 """A prompt as the turns of a chat, before any model's template."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mmices.picture import Picture
-from mmices.prompts.data_urls import data_url
 from mmices.prompts.prompt import Prompt, PromptExample
 from mmices.tasks import TASKS
 
@@ -44,20 +43,3 @@ def _one_turn(prompt: Prompt, opening: str, request: str) -> list[Turn]:
         text = "\n".join(filter(None, [_question(example, request), f"Answer: {example.answer}".rstrip()]))
         parts += [*example.images, text if example is prompt.query else f"{text}\n\n"]
     return [Turn("user", parts)]
-
-
-def openai_messages(
-    turns: list[Turn], max_pixels: int | None = None, detail: str | None = None
-) -> list[dict[str, Any]]:
-    """In the part of OpenAI's chat format that all servers take."""
-
-    def part(value: str | Picture) -> dict[str, Any]:
-        if isinstance(value, str):
-            return {"type": "text", "text": value}
-        address = {"url": data_url(value, max_pixels), **({"detail": detail} if detail else {})}
-        return {"type": "image_url", "image_url": address}
-
-    return [
-        {"role": role, "content": [part(one) for one in parts if one] if role == "user" else "".join(map(str, parts))}
-        for role, parts in turns
-    ]

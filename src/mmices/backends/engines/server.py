@@ -16,7 +16,8 @@ from mmices.backends.backend import Answered, Prediction
 from mmices.errors import InputError
 from mmices.models.limits import token_limit
 from mmices.picture import Picture
-from mmices.prompts.chat import Turn, openai_messages, turns_of
+from mmices.prompts.chat import Turn, turns_of
+from mmices.prompts.openai_format import openai_messages
 from mmices.prompts.prompt import Prompt, Request
 
 if TYPE_CHECKING:
