@@ -134,7 +134,7 @@ def _repeated_images(results: list[Result]) -> str | None:
         ]
         images = {name: one.average("distinct_images") for one, name in names_of(shown).items()}
         if min(images.values(), default=most) < 0.9 * most:
-            counts = ", ".join(f"{count:.1f} for {name}" for name, count in images.items())
+            counts = "; ".join(f"{count:.1f} for {name}" for name, count in images.items())
             lines.append(f"{dataset}: {most} demonstrations cover this many distinct images: {counts}.")
     return " ".join([*lines, "The option one_per_image holds that equal."]) if lines else None
 
