@@ -6,6 +6,7 @@ import runpy
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -81,6 +82,10 @@ def _forget_mlflows_stores():
     _tracking_store_registry._get_store_with_resolved_uri.cache_clear()
 
 
+def _unrendered():
+    return mock.patch("matplotlib.figure.Figure.savefig", lambda figure, path, **options: Path(path).touch())
+
+
 class Project:
     """Lives in the current folder. Change `config`, then run."""
 
@@ -112,8 +117,11 @@ class Project:
     def plan(self, *targets):
         return make_plan(self.save(), targets or ["try"])
 
-    def run(self, *targets, options=(), tracking=False):
-        """Snakemake on the real rules, with jobs in this process to spare their start-up. Returns those that ran."""
+    def run(self, *targets, options=(), tracking=False, figures=False):
+        """Snakemake on the real rules, with jobs in this process to spare their start-up. Returns those that ran.
+
+        Without `figures`, a figure is built but its files stay empty: rendering them takes a sixth of a run.
+        """
         self.write()
         self.ran = []
         failures = []
@@ -125,8 +133,9 @@ class Project:
                     return
                 _forget_mlflows_stores()
             self.ran.append(script.rulename)
+            rendering = _unrendered() if script.rulename == "draw_figure" and not figures else nullcontext()
             try:
-                with mock.patch.object(sys, "path", sys.path.copy()):  # which each script extends
+                with rendering, mock.patch.object(sys, "path", sys.path.copy()):  # which each script extends
                     runpy.run_path(file)
             except SystemExit:
                 failures.append(cause_in(Path(script.log[0])))

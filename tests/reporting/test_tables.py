@@ -30,7 +30,7 @@ def telling(project):
     for name in ("train.jsonl", "test.jsonl"):
         write_lines(name, [row | {"answers": row["question"][-6:-1]} for row in read_lines(name)])
     project.experiment.update(models=["copy-last"], methods=["random", "fixed", "text"], shots=[0, 2], seeds=[0, 1, 2])
-    project.run()
+    project.run(figures=True)
     return project
 
 
