@@ -12,7 +12,7 @@ from mmices.files import stamp
 from mmices.picture import HeldPicture, Picture
 from mmices.prompts.chat import Turn
 
-_MOST_PNG_PIXELS = 2_100_000  # full HD. A phone's photograph would be 15 MB, and hosted models refuse a few of those.
+_MOST_PNG_PIXELS = 2_100_000  # full HD; as PNG, a phone's photograph has eight times its file's size
 
 
 def openai_messages(
