@@ -97,12 +97,16 @@ def test_any_two_methods_or_models_are_compared(telling):
     assert float(least["p_holm"]) == pytest.approx(9 * float(least["p"]), rel=0.01)
 
 
+def figure_of(project):
+    project.run()
+    plan = project.plan()
+    return scores_figure(read_results(results_of(plan.paths, plan.goals.targets[0]).entries), intervals=True)
+
+
 def test_a_figure_names_a_common_order_once_and_has_no_negative_scores(project):
     write_lines("test.jsonl", [row | {"answers": "never shown"} for row in read_lines("test.jsonl")])
     project.experiment.update(models=["copy-last"], methods=["random", "rices", "mmices"], order="nearest-last")
-    project.run()
-    plan = project.plan()
-    figure = scores_figure(read_results(results_of(plan.paths, plan.goals.targets[0]).entries), intervals=True)
+    figure = figure_of(project)
     [axes] = figure.axes
     assert [label.get_text() for label in axes.get_yticklabels()] == ["Random", "RICES", "MMICES"]
     assert "nearest-last" in figure.get_supxlabel()
@@ -119,9 +123,7 @@ def test_a_figure_grows_with_many_long_names(project, shots):
     project.experiment.update(
         models="copy-last", methods=list(project.config["methods"]), settings=settings, shots=shots
     )
-    project.run()
-    plan = project.plan()
-    figure = scores_figure(read_results(results_of(plan.paths, plan.goals.targets[0]).entries), intervals=True)
+    figure = figure_of(project)
     figure.draw_without_rendering()
     [axes] = figure.axes
     names = figure.legends[0].get_texts() if figure.legends else axes.get_yticklabels()

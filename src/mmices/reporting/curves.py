@@ -2,14 +2,15 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from mmices.grouping import grouped
-from mmices.reporting.entries import Result, names_of, order_of, read_results
-from mmices.reporting.names import metric_label, subset_notes, written
+from mmices.reporting.entries import Result, order_of, read_results
+from mmices.reporting.names import metric_label, series_names, subset_notes, written
 from mmices.reporting.statistics import FEWEST_IMAGES
 from mmices.reporting.style import footnote, save, styles
 from mmices.reporting.target_results import TargetResults
@@ -58,21 +59,20 @@ def _series(results: Sequence[Result], names: dict[Result, str]) -> _Series:
 
 
 def _common_options(results: Sequence[Result]) -> dict[str, str]:
-    """Those that the experiment holds equal, each with the note that stands for it in place of every name."""
+    """The cell's fields that the experiment holds equal, each with the note that replaces it in every name."""
     common: dict[str, str] = {}
     orders = {result.label.order for result in results if order_of(result.facts[0])}
     if len(orders) == 1 and (order := orders.pop()):
-        common[order] = f"Ranked demonstrations stand {order}."
+        common["order"] = f"Ranked demonstrations stand {order}."
     if all(result.label.one_per_image for result in results):
-        common["one per image"] = "At most one demonstration per image."
+        common["one_per_image"] = "At most one demonstration per image."
     return common
 
 
 def _names(results: Sequence[Result]) -> dict[Result, str]:
-    names = names_of(results)
-    for option in _common_options(results):
-        names = {result: name.replace(f", {option}", "") for result, name in names.items()}
-    return names
+    unset: dict[str, Any] = dict.fromkeys(_common_options(results))
+    labels = [replace(result.label, **unset) for result in results]
+    return dict(zip(results, series_names(labels), strict=True))
 
 
 class _Layout:
